@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 # The demo and the tests start hundreds of Python processes, which must not each compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -23,7 +24,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports --no-logo
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(PIP_INSTALL) uv
+	@# uv takes seconds where pip takes over a minute, but only pip reads pip.conf, which may name the only index in reach.
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]' || \
+		$(PIP_INSTALL) -e '.[dev]'
 	@$(BIN)/python -m compileall -q warpcheck
 	@touch $@
 
