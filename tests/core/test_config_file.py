@@ -45,6 +45,7 @@ def test_a_config_reads_the_same_however_it_was_saved(encoding, newline):
         (SUITE + "timeout = nan", 4, '"90m"'),
         (SUITE + 'kind = "perf"\nthreshold = 3', 5, '"3%"'),
         (SUITE + 'threshold = "3%"', 4, "only applies"),
+        (SUITE + 'kind = "profile"\nblock_undecided = true', 5, "only applies"),
         (SUITE + "kind = []", 4, "must be one of"),
         (SUITE + 'tests = ["t"]', 3, "must hold `{test}`"),
         (SUITE + "max_batch_size = 2", 4, "belongs at the top"),

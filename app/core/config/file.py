@@ -10,6 +10,7 @@ from app.core.config import Committer, Config, ConfigProblem, Gates, Suite
 from app.core.config.keys import BORS_GATES, TABLES, TOP, explain_unknown
 from app.core.config.lines import Place, line_of
 from app.core.config.suites import suite_faults
+from gpu_runners.protocol import SuiteKind
 
 MAX_CONFIG_BYTES = 256 << 10
 MAX_WARNINGS = 20
@@ -133,6 +134,9 @@ class _Reader:
                 raise _Fault(
                     f'`{key}` only applies to a suite of `kind = "perf"` or `"profile"`', replace(place, key=key)
                 )
+        for key in ("thresholds", "block_undecided"):
+            if key in settings and suite.kind is not SuiteKind.PERF:
+                raise _Fault(f'`{key}` only applies to a suite of `kind = "perf"`', replace(place, key=key))
         return suite
 
     def _table(self, table: object, name: str) -> dict[str, Any]:
