@@ -15,12 +15,16 @@ from app.git.mirror import Entry, Mirror
 from app.git.selection import file_inputs
 from gpu_runners.protocol import WHOLE_SUITE
 
+_EVERYWHERE = frozenset({""})
+_FOLDER = re.compile(r"/?((?:(?!\.+/)[\w.-]+/)+)[^/\s]")
+
 
 class Contents:
     def __init__(self, mirror: Mirror, commit: str) -> None:
         self._mirror, self.commit = mirror, commit
         self._inputs: dict[Suite, Inputs] = {}
         self._matches: dict[Sequence[str], list[Entry]] = {}
+        self._listings: dict[frozenset[str], list[str]] = {}
 
     @cached_property
     def tree(self) -> str:
@@ -77,7 +81,7 @@ class Contents:
 
     def _read_by(self, suite: Suite) -> list[Entry]:
         if not suite.paths:
-            return list(map(Entry.of, self._listing))
+            return list(map(Entry.of, self._listing(_EVERYWHERE)))
         read = {entry for part in (suite.paths, suite.tests, suite.harness) for entry in self._matching(part)}
         return sorted(read, key=lambda entry: entry.path)
 
@@ -95,12 +99,23 @@ class Contents:
 
     def _matching(self, patterns: Sequence[str]) -> list[Entry]:
         if (key := tuple(patterns)) not in self._matches:
-            self._matches[key] = _matching(self._listing, key) if key else []
+            self._matches[key] = _matching(self._listing(_folders(key)), key) if key else []
         return self._matches[key]
 
-    @cached_property
-    def _listing(self) -> list[str]:
-        return self._mirror.listing(self.commit)
+    def _listing(self, folders: frozenset[str]) -> list[str]:
+        """At least the files in those folders."""
+        for listed, listing in self._listings.items():
+            if listed == _EVERYWHERE or folders <= listed:
+                return listing
+        self._listings[folders] = self._mirror.listing(self.commit, sorted(folders - _EVERYWHERE))
+        return self._listings[folders]
+
+
+def _folders(patterns: Sequence[str]) -> frozenset[str]:
+    """Where all that they match is. A slash ties a pattern to the root, unless it is at the end."""
+    starts = (_FOLDER.match(pattern) for pattern in patterns if not pattern.startswith("!"))
+    folders = frozenset(start[1] if start else "" for start in starts)
+    return _EVERYWHERE if "" in folders else folders
 
 
 def _matching(listing: Sequence[str], patterns: Sequence[str]) -> list[Entry]:
