@@ -66,6 +66,12 @@ class Mirror:
     def refs(self, pattern: str) -> list[str]:
         return git_text(self.path, "for-each-ref", "--format=%(refname)", pattern).split()
 
+    def old_refs(self, patterns: Sequence[str], before: float) -> list[str]:
+        """By the dates of their commits."""
+        listing = git_text(self.path, "for-each-ref", "--format=%(refname) %(committerdate:unix)", *patterns)
+        rows = (row.partition(" ") for row in listing.splitlines())
+        return [ref for ref, _, date in rows if int(date or 0) < before]
+
     def delete_refs(self, refs: Iterable[str]) -> None:
         git(self.path, "update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 

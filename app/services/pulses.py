@@ -1,23 +1,20 @@
 """Knowing whether any web process, or any worker, is at work."""
 
-import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 
 from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from app.services.context import Context
+from app.services.renewal import repeating
 from app.store.database import insert_new
 from app.store.tables import AttemptRow, PulseRow
 
 WEB, WORKER = "web", "worker"
 WORKER_PULSE_SECONDS = 15
 STALLED_SECONDS = 120
-
-log = logging.getLogger(__name__)
 
 
 def last_pulse(session: Session, name: str) -> float | None:
@@ -57,21 +54,7 @@ def keep_door_open(ctx: Context) -> None:
         beat(ctx, session, WEB)
 
 
-@contextmanager
-def door_open(ctx: Context) -> Iterator[None]:
-    done = threading.Event()
-
-    def keep() -> None:
-        while not done.wait(ctx.lease_seconds / 6):
-            try:
-                keep_door_open(ctx)
-            except OperationalError as error:
-                log.warning("The database is unavailable: %s", error.orig)
-
-    with suppress(OperationalError):  # the thread tries again
+def door_open(ctx: Context) -> AbstractContextManager[object]:
+    with suppress(OperationalError):  # the timer tries again
         keep_door_open(ctx)
-    threading.Thread(target=keep, name="pulse", daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+    return repeating("pulse", partial(keep_door_open, ctx), ctx.lease_seconds / 6)

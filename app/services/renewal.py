@@ -1,24 +1,47 @@
-"""Keeping a lease through long calls. A process that is paused or dead still loses it."""
+"""Doing something again and again beside a piece of work, such as renewing its lease."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from sqlalchemy.exc import OperationalError
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def repeating(
+    name: str, action: Callable[[], None], seconds: float, *, first: float | None = None
+) -> Iterator[threading.Thread]:
+    """No failure ends it. Leaving does not wait for an action that is under way."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        pause = seconds if first is None else first
+        while not done.wait(pause):
+            pause = seconds
+            try:
+                action()
+            except OperationalError as error:
+                log.warning("The database is unavailable: %s", error.orig)
+            except Exception:
+                log.exception("The %s timer failed", name)
+
+    (thread := threading.Thread(target=repeat, name=name, daemon=True)).start()
+    try:
+        yield thread
+    finally:
+        done.set()
 
 
 @contextmanager
 def renewing(renew: Callable[[], None], lease_seconds: float) -> Iterator[None]:
-    done = threading.Event()
-
-    def keep() -> None:
-        while not done.wait(lease_seconds / 3):
-            with suppress(OperationalError):
-                renew()
-
-    (thread := threading.Thread(target=keep, name="lease", daemon=True)).start()
+    """A process that is paused or dead still loses its lease. No renewal follows the end of the block."""
+    thread = None
     try:
-        yield
+        with repeating("lease", renew, lease_seconds / 3) as thread:
+            yield
     finally:
-        done.set()
-        thread.join()
+        if thread:
+            thread.join()

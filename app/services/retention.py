@@ -2,11 +2,11 @@
 
 import logging
 import re
-import threading
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import delete, exists, select, update
 
@@ -14,6 +14,7 @@ from app.forge.protocol import ForgeError
 from app.git.run import GitError
 from app.services.builds.staging import STAGED_REFS
 from app.services.context import Context
+from app.services.renewal import repeating
 from app.services.turn import Fenced, take_turn
 from app.store.snapshot import OPEN_JOB
 from app.store.tables import (
@@ -36,6 +37,8 @@ _FIRST_SECONDS, _EVERY_SECONDS = 300, 3600
 _ATTEMPTS_AT_ONCE = 20
 _DELIVERIES_AT_ONCE = 2000
 _REFS_AT_ONCE = 200
+# Every fetch goes through all of a mirror's refs. What these hold is fetched again if it is needed.
+_CACHED_REFS = ("refs/jobs", "refs/pinned", "refs/pull")
 _STAGED = re.compile(r"refs/mergewarp/(\d+)(-[0-9a-f]+)?")
 
 
@@ -49,25 +52,9 @@ class Retention:
     refs: float
 
 
-@contextmanager
-def pruning(ctx: Context, keep: Retention) -> Iterator[None]:
+def pruning(ctx: Context, keep: Retention) -> AbstractContextManager[object]:
     """In every process, since each has mirrors of its own."""
-    done = threading.Event()
-
-    def run() -> None:
-        seconds = _FIRST_SECONDS
-        while not done.wait(seconds):
-            seconds = _EVERY_SECONDS
-            try:
-                prune(ctx, keep)
-            except Exception:
-                log.exception("Pruning failed")
-
-    threading.Thread(target=run, name="retention", daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+    return repeating("retention", partial(prune, ctx, keep), _EVERY_SECONDS, first=_FIRST_SECONDS)
 
 
 def prune(ctx: Context, keep: Retention) -> None:
@@ -90,7 +77,7 @@ def _prune_repo(ctx: Context, repo_id: int, name: str, keep: Retention) -> None:
     try:
         if keep.refs:
             _prune_forge(ctx, repo_id, name, now - keep.refs * _DAY)
-        _prune_mirror(ctx, repo_id, name)
+        _prune_mirror(ctx, repo_id, name, now - keep.refs * _DAY if keep.refs else 0)
     except (ForgeError, GitError) as error:
         log.warning("%s: its old staged refs stay until the next try: %s", name, error)
 
@@ -157,12 +144,12 @@ def _prune_forge(ctx: Context, repo_id: int, name: str, before: float) -> None:
     log.info("%s: pruned old staged refs: %d", name, len(refs), extra={"repo": name, "pruned": len(refs)})
 
 
-def _prune_mirror(ctx: Context, repo_id: int, name: str) -> None:
+def _prune_mirror(ctx: Context, repo_id: int, name: str, before: float) -> None:
     with ctx.db.read() as session:
         builds = set(session.scalars(select(BuildRow.id).filter_by(repo_id=repo_id, refs_pruned=True)))
     if builds:
         mirror = ctx.mirror(name)
-        mirror.delete_refs(_of_builds(mirror.refs(STAGED_REFS), builds))
+        mirror.delete_refs([*_of_builds(mirror.refs(STAGED_REFS), builds), *mirror.old_refs(_CACHED_REFS, before)])
 
 
 def _of_builds(refs: list[str], builds: set[int]) -> list[str]:

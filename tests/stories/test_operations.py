@@ -62,6 +62,7 @@ def test_what_is_old_goes_and_a_command_is_still_obeyed_once(world):
 
     assert read_log(world.ctx, OPERATOR, 1, 0)[0].startswith(b"mergewarp removed this log")
     assert staged() == world.ctx.mirror("acme/kernels").refs("refs/mergewarp/*") == ["refs/mergewarp/2"]
+    assert world.ctx.mirror("acme/kernels").refs("refs/pull") == ["refs/pull/2/head"]
     assert 0 < count(world, DeliveryRow) < recent
     world.post(*deliveries)
     world.settle()
