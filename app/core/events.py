@@ -55,6 +55,17 @@ class Checked:
 
 
 @dataclass(frozen=True)
+class RerunAsked:
+    """Someone pressed Re-run on one of our check runs."""
+
+    repo: str
+    sha: str
+    name: str  # empty for all of them
+    user: str
+    kind: Literal["rerun"] = "rerun"
+
+
+@dataclass(frozen=True)
 class GroupChanged:
     """GitHub's own merge queue wants a commit checked, or no longer does."""
 
@@ -90,4 +101,4 @@ class Acted:
     kind: Literal["acted"] = "acted"
 
 
-Event = Commented | PullChanged | Reviewed | Checked | GroupChanged | BranchMoved | Pinged | Acted
+Event = Commented | PullChanged | Reviewed | Checked | RerunAsked | GroupChanged | BranchMoved | Pinged | Acted

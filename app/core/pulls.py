@@ -32,6 +32,7 @@ class Medium(StrEnum):
     REVIEW = "review"
     REVIEW_COMMENT = "review_comment"
     DESCRIPTION = "description"
+    BUTTON = "button"
 
 
 @dataclass(frozen=True)

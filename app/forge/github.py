@@ -58,6 +58,9 @@ class GitHubForge(RestForge):
         self._throttle = Throttle() if is_hosted(url) else None
         self._access = credentials if isinstance(credentials, Token) else Installations(self._client, credentials)
 
+    def spare_write_in(self, repo: str) -> float:
+        return self._throttle.spare_write_in(self._account(repo)) if self._throttle else 0
+
     def set_check(self, repo: str, check: Check) -> None:
         if isinstance(self._access, Token):
             super().set_check(repo, check)
@@ -134,11 +137,13 @@ class GitHubForge(RestForge):
     def _token(self, repo: str) -> Token:
         return self._access if isinstance(self._access, Token) else self._access.token(repo)
 
+    def _account(self, repo: str) -> str:
+        return "" if isinstance(self._access, Token) else repo.partition("/")[0].lower()
+
     def _send(self, repo: str, request: Request) -> Reply:
         token = self._token(repo)
-        account = "" if isinstance(self._access, Token) else repo.partition("/")[0].lower()
         try:
-            with self._throttle.admitting(account, request) if self._throttle else nullcontext():
+            with self._throttle.admitting(self._account(repo), request) if self._throttle else nullcontext():
                 return self._client.send(request, token)
         except ForgeRefused as refusal:
             if refusal.status == 401 and isinstance(self._access, Installations):

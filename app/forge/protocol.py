@@ -48,6 +48,9 @@ class Forge(Protocol):
 
     def permission(self, repo: str, user: str) -> Permission: ...
 
+    def spare_write_in(self, repo: str) -> float:
+        """The seconds until the rate limit has room for a write that could be left out. It sends no request."""
+
     def post_comment(self, repo: str, number: int, body: str) -> int:
         """Returns the new comment's id."""
 

@@ -7,7 +7,17 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from app.core.events import BranchMoved, Checked, Commented, Event, GroupChanged, Pinged, PullChanged, Reviewed
+from app.core.events import (
+    BranchMoved,
+    Checked,
+    Commented,
+    Event,
+    GroupChanged,
+    Pinged,
+    PullChanged,
+    RerunAsked,
+    Reviewed,
+)
 from app.core.pulls import Comment, Medium
 from app.forge.payloads import (
     CommentPayload,
@@ -155,6 +165,20 @@ class _RunChange(Payload):
     check_run: _Run
 
 
+class _RunRerequest(_RunChange):
+    sender: User
+
+
+class _Suite(Payload):
+    head_sha: Sha
+
+
+class _SuiteRerequest(Payload):
+    repository: _Repository
+    check_suite: _Suite
+    sender: User
+
+
 class _Group(Payload):
     head_sha: Sha
     head_ref: Text
@@ -254,10 +278,21 @@ def _read_status(data: object) -> Event | None:
 
 
 def _read_check_run(data: object) -> Event | None:
-    if read(_Action, data).action not in ("created", "completed"):
+    action = read(_Action, data).action
+    if action == "rerequested":
+        ask = read(_RunRerequest, data)
+        return RerunAsked(ask.repository.full_name, ask.check_run.head_sha, ask.check_run.name, ask.sender.login)
+    if action not in ("created", "completed"):
         return None
     payload = read(_RunChange, data)
     return Checked(payload.repository.full_name, payload.check_run.head_sha, payload.check_run.name)
+
+
+def _read_check_suite(data: object) -> Event | None:
+    if read(_Action, data).action != "rerequested":
+        return None
+    ask = read(_SuiteRerequest, data)
+    return RerunAsked(ask.repository.full_name, ask.check_suite.head_sha, "", ask.sender.login)
 
 
 READERS: dict[str, Callable[[object], Event | None]] = {
@@ -273,4 +308,5 @@ READERS: dict[str, Callable[[object], Event | None]] = {
     "merge_group": _read_group,
     "status": _read_status,
     "check_run": _read_check_run,
+    "check_suite": _read_check_suite,
 }

@@ -128,6 +128,9 @@ class RestForge(ABC):
                 return Permission.NONE
             raise
 
+    def spare_write_in(self, repo: str) -> float:
+        return 0
+
     def post_comment(self, repo: str, number: int, body: str) -> int:
         request = Request("POST", f"/repos/{repo}/issues/{number}/comments", body={"body": fit_comment(body)})
         return self._send(repo, request).read(Numbered).id

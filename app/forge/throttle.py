@@ -10,6 +10,8 @@ from app.forge.exchange import Request
 from app.forge.protocol import ForgeUnavailable, RateLimited
 
 WRITES_A_MINUTE = 80
+# Progress may take 300 of an hour's 500 writes, which leaves the rest to answers, verdicts and landings.
+SPARE_WRITES, SPARE_SECONDS = 50, 600
 
 
 class Throttle:
@@ -18,6 +20,11 @@ class Throttle:
         self._lock = threading.Lock()
         self._paused_until: dict[str, float] = {}
         self._writes: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=WRITES_A_MINUTE))
+
+    def spare_write_in(self, account: str) -> float:
+        with self._lock:
+            writes = self._writes[account]
+            return max(writes[-SPARE_WRITES] + SPARE_SECONDS - self._clock(), 0) if len(writes) >= SPARE_WRITES else 0
 
     @contextmanager
     def admitting(self, account: str, request: Request) -> Iterator[None]:

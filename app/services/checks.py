@@ -17,6 +17,10 @@ CHECK_NAMES = {Purpose.MERGE: "bors", Purpose.GROUP: "bors"} | {
 }
 
 
+def check_name(request: Request) -> str:
+    return CHECK_NAMES[Purpose.MERGE if request.is_check else request.purpose]
+
+
 def outside_checks(forge: Forge, repo: str, sha: str) -> list[Check]:
     """Our own check is pending while the approval is held, so a pattern that matched it would wait for ever."""
     return [check for check in forge.checks(repo, sha) if check.name not in CHECK_NAMES.values()]
@@ -28,8 +32,7 @@ def show_check(
     request = view.request
     # A pending check always says the same, since each change to it is a write.
     summary = comments.PENDING if state is CheckState.PENDING else comments.plain(comments.headline(body))
-    name = CHECK_NAMES[Purpose.MERGE if request.is_check else request.purpose]
-    put_check(turn, session, request, Check(name, request.sha, state, summary, view.page, lines))
+    put_check(turn, session, request, Check(check_name(request), request.sha, state, summary, view.page, lines))
 
 
 def void_check(turn: Turn, session: Session, pull: PullRequest) -> None:

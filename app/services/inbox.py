@@ -17,6 +17,7 @@ from app.services.pulls.commands import obey_in_order, say_trouble
 from app.services.pulls.comments import commands_in
 from app.services.pulls.conditions import recheck_builds, recheck_gates
 from app.services.pulls.pull_changes import pull_changed
+from app.services.pulls.rerun import rerun
 from app.services.pulls.steering import give_up, steer
 from app.services.turn import Fenced, Turn
 from app.store.tables import BuildRow, DeliveryRow, PullRow, RequestRow
@@ -65,6 +66,8 @@ def _handle(turn: Turn, event: events.Event, received_at: float) -> None:
         case events.Checked(sha=sha):
             recheck_gates(turn, RequestRow.sha == sha)
             recheck_builds(turn, BuildRow.offered == sha)
+        case events.RerunAsked():
+            rerun(turn, event, received_at)
         case events.GroupChanged():
             group_changed(turn, event)
         case events.BranchMoved(branch=branch):

@@ -5,12 +5,11 @@ import re
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.core.messages import Message
+from app.core.messages import Message, Say
 from app.services.tokens import new_token
 from app.services.turn import Turn
 from app.store.tables import MessageRow
 
-# GitHub allows 80 writes a minute and 500 an hour.
 EDIT_INTERVAL = 15
 
 _MARKER = re.compile(r"(?m)^<!-- mergewarp:[0-9a-f]+ -->\s*\Z")
@@ -24,7 +23,13 @@ def put(turn: Turn, session: Session, key: str, number: int, message: Message, *
     elif row.message != message:
         row.message, row.pending, row.number = message, True, number
         if not row.failures:
-            row.not_before = row.sent_at + EDIT_INTERVAL if throttled and row.sent_at else 0
+            row.not_before = _next_edit(turn, message, row.sent_at) if throttled and row.sent_at else 0
+
+
+def _next_edit(turn: Turn, message: Message, sent_at: float) -> float:
+    """A check changes only with its state, so it is never left to show an old one for long."""
+    spare_in = turn.ctx.forge.spare_write_in(turn.repo) if isinstance(message, Say) else 0
+    return max(sent_at + EDIT_INTERVAL, turn.ctx.clock() + spare_in)
 
 
 def is_untried(session: Session, repo_id: int, key: str) -> bool:

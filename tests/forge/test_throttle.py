@@ -4,7 +4,7 @@ import pytest
 
 from app.forge.exchange import Reply, Request
 from app.forge.protocol import ForgeUnavailable
-from app.forge.throttle import WRITES_A_MINUTE, Throttle
+from app.forge.throttle import SPARE_WRITES, WRITES_A_MINUTE, Throttle
 
 READ, WRITE = Request("GET", "/"), Request("POST", "/")
 
@@ -34,3 +34,14 @@ def test_only_a_rate_limit_pauses_the_other_calls(clock, status, wait):
     wait_after(throttle, "acme", WRITE, status, **{"retry-after": "30"})
 
     assert wait_after(throttle, "acme", READ) == wait
+
+
+def test_only_writes_that_can_be_left_out_wait_for_the_hourly_limit(clock):
+    throttle = Throttle(clock)
+    for _ in range(SPARE_WRITES):
+        assert throttle.spare_write_in("acme") == 0
+        wait_after(throttle, "acme", WRITE)
+        clock.now += 2
+
+    assert (throttle.spare_write_in("acme"), throttle.spare_write_in("other")) == (500, 0)
+    assert wait_after(throttle, "acme", WRITE) == 0

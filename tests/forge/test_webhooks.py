@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from app.core.events import BranchMoved, Checked, Commented, GroupChanged, Pinged, PullChanged, Reviewed
+from app.core.events import BranchMoved, Checked, Commented, GroupChanged, Pinged, PullChanged, RerunAsked, Reviewed
 from app.core.pulls import Comment, Medium, PullRequest, PullState
 from app.forge.webhooks import MalformedDelivery, parse_delivery, signature_matches
 
@@ -92,6 +92,12 @@ PAYLOADS = {
     },
     "status": {"repository": REPOSITORY, "sha": SHA, "context": "lint"},
     "check_run": {"repository": REPOSITORY, "action": "completed", "check_run": {"head_sha": SHA, "name": "lint"}},
+    "check_suite": {
+        "repository": REPOSITORY,
+        "action": "rerequested",
+        "check_suite": {"head_sha": SHA},
+        "sender": {"login": "reviewer"},
+    },
 }
 EVENTS = {
     "ping": Pinged("acme/kernels"),
@@ -113,6 +119,7 @@ EVENTS = {
     "merge_group": GroupChanged("acme/kernels", 7, "fix/pr-1-a", "cd" * 20, SHA, wanted=True),
     "status": Checked("acme/kernels", SHA, "lint"),
     "check_run": Checked("acme/kernels", SHA, "lint"),
+    "check_suite": RerunAsked("acme/kernels", SHA, "", "reviewer"),
 }
 
 

@@ -195,6 +195,26 @@ def test_retry_runs_only_the_sha_that_failed(world):
     assert not world.step()
 
 
+def test_the_rerun_button_retries_only_its_own_build(make_world):
+    def press(user, check):
+        world.clock.now += 2
+        world.repo.press_rerun(user, pr.head, check)
+        world.settle()
+        return world.last(pr)
+
+    world = make_world(as_app=True)
+    pr = world.open_pr(f"breaks {A}")
+    for command in ("bors try", "bors r+"):
+        world.says(pr, command)
+        world.finish_all_jobs()
+
+    assert press("reviewer", "bors try") == world.says(pr, "bors status")
+    assert press("stranger", "bors") == world.says(pr, "bors retry", "stranger")
+    assert not world.step()
+    press("reviewer", "bors")
+    assert world.step()
+
+
 def test_retry_cannot_bring_back_what_a_reviewer_withdrew(world):
     pr = world.open_pr(f"breaks {A}")
     world.approve(pr)

@@ -199,3 +199,16 @@ def test_a_message_that_cannot_be_sent_blocks_no_other(world, monkeypatch, caplo
     assert world.says(pr, "bors ping") == "pong"
     assert "could not send check:bors" in caplog.text
     caplog.clear()
+
+
+def test_near_the_rate_limit_progress_waits_and_the_verdict_does_not(world, monkeypatch):
+    monkeypatch.setattr(world.ctx.forge, "spare_write_in", lambda _: 500)
+    pr = world.open_pr()
+    reply = world.says(pr, "bors try")
+    world.step()
+    world.wait(60)
+    assert world.comments(pr) == [reply]
+
+    world.finish_all_jobs()
+    assert reply not in world.comments(pr)
+    assert world.last(pr).startswith("**Try passed**")

@@ -79,8 +79,8 @@ def status_set(repo: "Repo", record: CheckRecord) -> None:
     _queue(repo, "status", record.creator, shapes.status(repo, record) | details)
 
 
-def run_changed(repo: "Repo", record: CheckRecord, action: str) -> None:
-    _queue(repo, "check_run", record.creator, {"action": action, "check_run": shapes.check_run(repo, record)})
+def run_changed(repo: "Repo", record: CheckRecord, action: str, user: str = "") -> None:
+    _queue(repo, "check_run", user or record.creator, {"action": action, "check_run": shapes.check_run(repo, record)})
 
 
 def _commit(repo: "Repo", commit: Commit) -> Json:

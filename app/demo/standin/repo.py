@@ -118,6 +118,10 @@ class Repo:
             url = f"https://ci.example.invalid/{quote(name, safe='')}"
             self.add_check(CheckRecord(number, sha, name, state, "ci[bot]", self.site.now(), check_run, url=url))
 
+    def press_rerun(self, user: str, sha: str, name: str) -> None:
+        with self.site.lock:
+            events.run_changed(self, self.check_log.latest(sha)[name], "rerequested", user)
+
     def add_check(self, record: CheckRecord) -> None:
         self.check_log.records.append(record)
         if record.is_run:

@@ -102,7 +102,7 @@ def situation(turn: Turn, session: Session, pull: PullRow, comment: Comment, rig
         rights,
         delegates=pull.delegates,
         sticky=bool(pull.sticky),
-        failed=_last_failed(session, pull),
+        failed=last_failed(session, pull),
         commanded_at=pull.commanded_at,
         tree_commanded_at=session.get_one(RepoRow, turn.repo_id).tree_commanded_at,
     )
@@ -117,7 +117,7 @@ def carry_out(turn: Turn, session: Session, pull: PullRow | None, at: Situation,
         _record(turn, session, pull, at.comment, decision)
 
 
-def _last_failed(session: Session, pull: PullRow) -> Request | None:
+def last_failed(session: Session, pull: PullRow) -> Request | None:
     newest_first = session.scalars(select(RequestRow).filter_by(pull_id=pull.id).order_by(RequestRow.id.desc()))
     latest: dict[Purpose, RequestRow] = {}
     for row in newest_first:
