@@ -24,7 +24,8 @@ def make_celery(broker_url: str) -> Celery:
         task_publish_retry=False,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        broker_transport_options={"polling_interval": 0.02} if broker_url == IN_PROCESS else sockets,
+        broker_transport="workers.in_process:Transport" if broker_url == IN_PROCESS else None,
+        broker_transport_options={} if broker_url == IN_PROCESS else sockets,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         # The in-process transport waits two seconds before it looks again at a prefetch limit that it has hit.

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sqlalchemy import update
 
-from app.core.actions import Land, Offer, Stage
+from app.core.actions import CreateJob, Land, Offer, Stage
 from app.core.model import Snapshot
 from app.core.planner import plan
 from app.forge.protocol import ForgeError
@@ -87,6 +87,8 @@ def _step(turn: Turn, snapshot: Snapshot) -> bool:
     if changes := [action for action in actions if not isinstance(action, Stage | Offer | Land)]:
         with turn.write() as session:
             apply_changes(turn, session, snapshot, changes)
+        if any(isinstance(change, CreateJob) for change in changes):
+            turn.ctx.job_queued.set()
         return True
     # What needs git goes one at a time, since its result can change the plan.
     match actions:

@@ -1,5 +1,6 @@
 """What every service is handed."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,8 @@ class Context:
     admins: frozenset[str] = frozenset()  # logins, in lower case
     # By repository and login, whether the forge lets them read it, and until when that is believed.
     readers: dict[tuple[str, str], tuple[bool, float]] = field(default_factory=dict, repr=False, compare=False)
+    # For this process's waiting runners. Other processes find the job when they next look.
+    job_queued: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
 
     def mirror(self, repo: str) -> Mirror:
         return Mirror(self.data_dir / "mirrors" / f"{repo}.git")

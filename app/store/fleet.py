@@ -1,6 +1,7 @@
 """Loading the runners, and who has lately had their devices."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +13,23 @@ from app.core.model import JobState
 from app.core.place import FAIRNESS_SECONDS, Use
 from app.core.requests import Purpose
 from app.store.tables import AttemptRow, JobRow, RunnerRow
+from gpu_runners.protocol import Device, Quarantine, Terms
 
 # A runner's long poll lasts up to 50 s.
 ONLINE_SECONDS = 90
 # A job that has only just begun must already count against its owner, or one owner would get every free device.
 _EXPECTED_SECONDS = 300
+# Every planning step loads the whole fleet, and columns taken in order load far faster than by name.
+_STATE: tuple[Any, ...] = (
+    RunnerRow.name,
+    RunnerRow.devices,
+    RunnerRow.lost_devices,
+    RunnerRow.labels,
+    RunnerRow.quarantined,
+    RunnerRow.terms,
+    RunnerRow.draining,
+    RunnerRow.leaving,
+)
 
 
 def load_fleet(session: Session, now: float, repo: str) -> Fleet:
@@ -35,27 +48,34 @@ def load_runners(session: Session, now: float) -> list[Runner]:
     for runner_id, devices, idle, purpose in session.execute(attempts.filter_by(ended_at=None).join(JobRow)):
         # An audit gives its device up to whatever wants it.
         busy[runner_id].update(device.id for device in (*devices, *idle) if purpose is not Purpose.AUDIT)
-    # Plain rows, which load faster than mapped ones.
-    rows = session.execute(select(*RunnerRow.__table__.columns).filter_by(revoked=False).order_by(RunnerRow.name))
-    return [_runner(row, busy.get(row.id), now) for row in rows]
-
-
-def _runner(row: Any, busy: set[str] | None, now: float) -> Runner:
-    sick = {quarantine.device for quarantine in row.quarantined}
-    devices, lost = (
-        [d if d.labels == row.labels else replace(d, labels=row.labels) for d in each]
-        for each in (row.devices, row.lost_devices)
+    rows = session.execute(
+        select(RunnerRow.id, RunnerRow.seen_at, *_STATE).filter_by(revoked=False).order_by(RunnerRow.name)
     )
-    is_there = busy is not None or (row.seen_at is not None and now - row.seen_at < ONLINE_SECONDS)
+    return [
+        _runner(id_ in busy or (seen_at is not None and now - seen_at < ONLINE_SECONDS), busy.get(id_, ()), *state)
+        for id_, seen_at, *state in rows
+    ]
+
+
+def _runner(
+    is_there: bool,
+    busy: Iterable[str],
+    name: str,
+    devices: tuple[Device, ...],
+    lost: tuple[Device, ...],
+    labels: tuple[str, ...],
+    quarantined: tuple[Quarantine, ...],
+    terms: Terms,
+    draining: bool,
+    leaving: bool,
+) -> Runner:
+    if labels or any(device.labels for device in devices + lost):
+        devices, lost = (tuple(replace(device, labels=labels) for device in each) for each in (devices, lost))
+    if sick := {quarantine.device for quarantine in quarantined}:
+        lost += tuple(device for device in devices if device.id in sick)
+        devices = tuple(device for device in devices if device.id not in sick)
     return Runner(
-        row.name,
-        tuple(device for device in devices if device.id not in sick),
-        online=is_there and not (row.draining or row.leaving),
-        busy=frozenset(busy or ()),
-        lost=(*lost, *(device for device in devices if device.id in sick)),
-        quarantined=row.quarantined,
-        terms=row.terms,
-        draining=row.draining,
+        name, devices, is_there and not (draining or leaving), frozenset(busy), lost, quarantined, terms, draining
     )
 
 

@@ -35,13 +35,17 @@ class QueueWatch:
     def has_job_for(self, backends: Collection[str]) -> bool:
         return any(backend in self._backends for backend in backends)
 
+    @property
+    def is_looking(self) -> bool:
+        return self._looking is not None and self._looking.is_alive()
+
     async def news(self, since: int, backends: Collection[str], deadline: float) -> bool:
         """Waits until the queue is past version `since` and has a job for one of the backends."""
         loop = asyncio.get_running_loop()
         while time.monotonic() < deadline and not self._closed:
             if self.version > since and self.has_job_for(backends):
                 return True
-            if self._looking is None:
+            if not self.is_looking:
                 self._looking = threading.Thread(target=self._look, args=(loop,), name="queue", daemon=True)
                 self._looking.start()
             self._waiting[woken := loop.create_future()] = backends
@@ -60,7 +64,8 @@ class QueueWatch:
                         if mark != seen:
                             loop.call_soon_threadsafe(self._announce, queued_backends(self._ctx))
                             seen = mark
-                        time.sleep(POLL_SECONDS)
+                        self._ctx.job_queued.wait(POLL_SECONDS)
+                        self._ctx.job_queued.clear()
                         if self._closed or loop.is_closed():
                             break
                 except DBAPIError as error:

@@ -80,7 +80,9 @@ async def claim(
         return recheck
     watch: QueueWatch = request.app.state.queue_watch
     backends, version = {device.backend for device in claim.devices if device.id in claim.free}, watch.version
-    assignment = await run_in_threadpool(claims.claim_job, ctx, runner, claim)
+    # Most claims find nothing, and leave the looking to the watch, if they can wait for it.
+    must_look = watch.has_job_for(backends) or not watch.is_looking or claim.wait_seconds < 1
+    assignment = await run_in_threadpool(claims.claim_job, ctx, runner, claim) if must_look else None
     while not assignment and await watch.news(version, backends, deadline):
         async with watch.turn:
             version = watch.version
