@@ -1,25 +1,43 @@
 """From a comment to its suite, and from the last result to the base, on a repository of 20,000 files."""
 
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+from sqlalchemy import func, select
+
 from app.demo.standin import Pull
 from app.demo.standin.repo import Repo
+from app.store.tables import AttemptRow, BuildRow, JobRow, RequestRow
 from benchmarks.speed.site import MERGEWARP, RIGHTS, Site, site, until
 
 RUNS = 11
 CONFIG = """
 [[suite]]
 name = "unit"
-run = "date +%s.%N >/clock/new && mv /clock/new /clock/started # {test}"
+run = "date +%s.%N >/clock/new && date -r .git/HEAD +%s.%N >>/clock/new && mv /clock/new /clock/started # {test}"
 tests = ["tests/test_*.py"]
 """
+STEPS = (
+    "The webhook, and reading the pull request, its comments, the base and the commenter's rights",
+    "The gates, and planning",
+    "Fetching the head, merging, and reading both commits' suites",
+    "Pushing the staged commit, and planning",
+    "The claim",
+    "The bundle",
+    "The checkout",
+    "The sandbox",
+)
 
 
 def measure() -> Iterator[str]:
+    if not shutil.which("bwrap"):
+        yield "Not measured: it needs bubblewrap (apt install bubblewrap)."
+        return
     files = {f"src/{number // 100}/{number}.cu": f"// kernel {number}\n" * 20 for number in range(20_000)}
     files |= {"mergewarp.toml": CONFIG, "tests/test_a.py": ""}
     with site() as at:
@@ -33,9 +51,10 @@ def measure() -> Iterator[str]:
         time.sleep(5)
         bare = _Bare(at, plain)
         # The first of each warms the clones.
-        runs = [(*_through_mergewarp(repo, number, clock), *bare.run(number)) for number in range(RUNS + 1)][1:]
-    start, land, bare_start, bare_land = (median(column) for column in zip(*runs, strict=True))
+        runs = [(*bare.run(number), *_through_mergewarp(at, repo, number, clock)) for number in range(RUNS + 1)][1:]
+    bare_start, bare_land, start, land, *steps = (median(column) for column in zip(*runs, strict=True))
     yield f"Comment to suite started: median {start:.3f} s. Its bare git commands: {bare_start:.3f} s"
+    yield from (f"  {seconds * 1000:3.0f} ms: {step}" for step, seconds in zip(STEPS, steps, strict=True))
     yield f"Last result to base moved: median {land:.3f} s. Its bare git commands: {bare_land:.3f} s"
 
 
@@ -43,7 +62,8 @@ def _open(repo: Repo, number: int) -> Pull:
     return repo.open_pull("author", "Tune", {f"src/0/{number}.cu": "// faster\n"})
 
 
-def _through_mergewarp(repo: Repo, number: int, clock: Path) -> tuple[float, float]:
+def _through_mergewarp(at: Site, repo: Repo, number: int, clock: Path) -> tuple[float, ...]:
+    """The seconds to the start, those to the landing, and those of each step to the start."""
     pull, base = _open(repo, number), repo.path / "refs/heads/main"
     before = base.read_text()
     (clock / "started").unlink(missing_ok=True)
@@ -51,11 +71,22 @@ def _through_mergewarp(repo: Repo, number: int, clock: Path) -> tuple[float, flo
     commented = time.time()
     pull.comment("reviewer", "bors r+")
     until(lambda: base.read_text() != before, 0.02)
-    started, moved = float((clock / "started").read_text()), base.stat().st_mtime
+    started, checked_out = map(float, (clock / "started").read_text().split())
     # The runner has cleared up and made its spare checkout.
     until(lambda: any(clock.parent.glob("work/clones/*.spare")), 0.1)
     time.sleep(1)
-    return started - commented, moved - started
+    marks = (commented, *_marks(at), checked_out, started)
+    return started - commented, base.stat().st_mtime - started, *(end - begin for begin, end in pairwise(marks))
+
+
+def _marks(at: Site) -> tuple[float, ...]:
+    """From the times that rows and refs get anyway, so that profiling costs nothing."""
+    columns = (RequestRow.created_at, BuildRow.created_at, JobRow.created_at, AttemptRow.started_at)
+    with at.db.read() as session:
+        approved, opened, queued, claimed = (session.scalar(select(func.max(column))) for column in columns)
+    refs = ("mirrors/acme/kernels.git/refs/mergewarp/*", "work/clones/*.git/refs/jobs/*")
+    merged, fetched = (max(ref.stat().st_mtime for ref in at.root.glob(pattern)) for pattern in refs)
+    return approved, opened, merged, queued, claimed, fetched
 
 
 class _Bare:

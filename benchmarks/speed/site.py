@@ -76,4 +76,8 @@ class Site:
 @contextmanager
 def site() -> Iterator[Site]:
     with TemporaryDirectory(prefix="mergewarp-bench-") as root, ExitStack() as stack:
-        yield Site(stack, Path(root))
+        try:
+            yield Site(stack, Path(root))
+        except TimeoutError as error:
+            error.add_note(Path(root, "log").read_text()[-3000:])
+            raise
