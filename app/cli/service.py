@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.terminal import need_git, refuse, settle_in, stop_on_signal
+from app.cli.terminal import need_git, refuse, settle_in, start_up, stop_on_signal
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ def serve(
 
     Settings come from MERGEWARP_* variables or .env. Without MERGEWARP_BROKER_URL it is its own worker.
     """
+    start_up()
     from app.cli.compose import running_service
     from app.cli.logs import start_logging
     from app.cli.settings import load_settings

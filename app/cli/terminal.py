@@ -32,9 +32,15 @@ def need_git() -> None:
         refuse(error)
 
 
+def start_up() -> None:
+    """Until `settle_in`. Imports leave no garbage, and looking for some takes a seventh of the start."""
+    gc.disable()
+
+
 def settle_in() -> None:
     """What start-up made lives for ever, and going through it again would stall every request for 100 ms."""
     gc.freeze()
+    gc.enable()
 
 
 def stop_on_signal() -> threading.Event:
