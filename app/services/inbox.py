@@ -3,7 +3,7 @@
 import logging
 from typing import assert_never
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from app.core import events
 from app.core.commands.answers import Trouble
@@ -24,6 +24,8 @@ from app.store.tables import BuildRow, DeliveryRow, PullRow, RequestRow
 
 log = logging.getLogger(__name__)
 
+_DONE_AT_ONCE = 100
+
 
 def fold_inbox(turn: Turn) -> None:
     """An event that must wait holds up only the later ones of its own pull request."""
@@ -32,10 +34,24 @@ def fold_inbox(turn: Turn) -> None:
             select(DeliveryRow).filter_by(repo_id=turn.repo_id, done_at=None).order_by(DeliveryRow.id)
         ).all()
     waiting: set[int | None] = set()
+    done: list[int] = []
     for delivery in pending:
         blocked = delivery.number is not None and delivery.number in waiting
         if blocked or delivery.not_before > turn.ctx.clock() or not _fold(turn, delivery):
             waiting.add(delivery.number)
+            continue
+        done.append(delivery.id)
+        # Pushes and checks come in floods, and only ask for a fresh look, which does no harm if it is repeated.
+        if len(done) == _DONE_AT_ONCE or not isinstance(delivery.event, events.BranchMoved | events.Checked):
+            _mark_done(turn, done)
+    _mark_done(turn, done)
+
+
+def _mark_done(turn: Turn, deliveries: list[int]) -> None:
+    if deliveries:
+        with turn.write() as session:
+            session.execute(update(DeliveryRow).where(DeliveryRow.id.in_(deliveries)).values(done_at=turn.ctx.clock()))
+        deliveries.clear()
 
 
 def _fold(turn: Turn, delivery: DeliveryRow) -> bool:
@@ -46,8 +62,6 @@ def _fold(turn: Turn, delivery: DeliveryRow) -> bool:
         raise
     except Exception as error:
         return _give_up_or_wait(turn, delivery, error)
-    with turn.write() as session:
-        session.get_one(DeliveryRow, delivery.id).done_at = turn.ctx.clock()
     return True
 
 
@@ -71,7 +85,10 @@ def _handle(turn: Turn, event: events.Event, received_at: float) -> None:
         case events.GroupChanged():
             group_changed(turn, event)
         case events.BranchMoved(branch=branch):
-            if any(request.base == branch for request in turn.snapshot().requests.values()):
+            with turn.ctx.db.read() as session:
+                waiting = select(RequestRow.id).filter_by(repo_id=turn.repo_id, base=branch, ended_at=None)
+                is_wanted = session.scalar(waiting.limit(1)) is not None
+            if is_wanted:
                 refresh_branch(turn, branch)
         case events.Acted():
             steer(turn, event, received_at)
