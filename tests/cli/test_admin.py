@@ -43,6 +43,7 @@ def remote(world, monkeypatch):
         yield world
 
 
+@slow
 def test_a_build_is_followed_read_retried_and_cancelled(remote, monkeypatch):
     world = remote
     pr = world.open_pr(f"breaks {A}", title="[red]Tune\x1b[2J\x9b it")

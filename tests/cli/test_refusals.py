@@ -30,6 +30,7 @@ def test_a_bad_setting_is_named(tmp_path, args, settings, words):
     assert (done.returncode, words in done.stderr) == (2, True), done.stderr
 
 
+@slow
 def test_a_port_in_use_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = mergewarp("serve", "--port", taken.getsockname()[1], cwd=tmp_path)
@@ -37,6 +38,7 @@ def test_a_port_in_use_is_named(tmp_path):
     assert "Choose another --host or --port" in done.stderr
 
 
+@slow
 def test_a_runners_token_is_replaced_only_on_request(tmp_path):
     (tmp_path / ".env").write_text(f"\ufeffMERGEWARP_DATA_DIR={tmp_path}/data\r\n")
     first, second, third = (mergewarp("runners", "add", "lab", *more, cwd=tmp_path) for more in ([], [], ["--replace"]))

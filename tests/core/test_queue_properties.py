@@ -17,6 +17,7 @@ from gpu_runners.protocol import Cause, Device, FileResult, Outcome, SuiteKind, 
 
 FILES = {"ops": ("a", "b", "c"), "triton": ("d", "e"), "perf": ("f",)}
 TARGETS = (Target("cuda"), Target("rocm"))
+from tests.support.services import slow
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ class Chaos:
         raise AssertionError(f"The queue does not drain: {memory.requests}")
 
 
-@pytest.mark.parametrize("flake_rate", [0, 0.02, 0.2])
+@pytest.mark.parametrize("flake_rate", [pytest.param(0, marks=slow), 0.02, pytest.param(0.2, marks=slow)])
 def test_only_tested_and_approved_commits_land_and_the_queue_drains(flake_rate):
     landings = 0
     for seed in range(12):

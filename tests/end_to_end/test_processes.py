@@ -133,6 +133,7 @@ def test_a_job_runs_on_through_a_killed_service_and_sees_no_credential(stack, tm
     assert not any(secret in seen for secret in (site.hub.token, "hook-secret", "mwr_"))
 
 
+@slow
 def test_a_try_finds_another_repositorys_pull_request_under_mergewarp_deps(stack, tmp_path):
     site = Site(stack, tmp_path)
     site.serve()

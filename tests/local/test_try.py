@@ -39,7 +39,7 @@ class Checkout:
     ("edit", "only", "code", "words"),
     [
         pytest.param(changes.GOOD, "correctness,gradient,perf", 0, "**Try passed**", marks=slow),
-        (changes.WRONG_TAIL_MASK, "correctness", 1, "the output is wrong at m=1 n=1"),
+        pytest.param(changes.WRONG_TAIL_MASK, "correctness", 1, "the output is wrong at m=1 n=1", marks=slow),
         (changes.WRONG_GRADIENT, "gradient", 1, "the gradient of input 1 is wrong"),
         pytest.param(changes.SLOWER, "perf", 1, "`softmax_forward/", marks=slow),
     ],
@@ -72,6 +72,7 @@ def test_it_tests_the_merge_and_leaves_the_repository_untouched(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
+@slow
 def test_targets_that_this_machine_lacks_are_listed_as_not_run(tmp_path):
     elsewhere = '[[suite]]\nname = "big"\nrun = "false"\non = ["cuda*999"]\n'
     checkout = Checkout(tmp_path, {"mergewarp.toml": PASSING + elsewhere, "ok": ""})
@@ -83,6 +84,7 @@ def test_targets_that_this_machine_lacks_are_listed_as_not_run(tmp_path):
     assert "`big` would not run" in checkout.try_("--dry-run").stdout
 
 
+@slow
 def test_a_project_in_a_folder_is_tried_by_itself(tmp_path):
     checkout = Checkout(tmp_path, {"kernels/mergewarp.toml": PASSING, "kernels/ok": "", "kernels/src/a": ""})
     assert checkout.try_(folder="kernels/src").returncode == 0
@@ -111,6 +113,7 @@ def test_what_cannot_run_exits_2_with_the_cause(tmp_path):
         assert (done.returncode, words in done.stdout + done.stderr) == (2, True)
 
 
+@slow
 def test_it_skips_what_the_change_does_not_reach_and_passes_on_what_a_suite_needs(tmp_path):
     config = """
 [[suite]]
@@ -142,6 +145,7 @@ paths = ["README"]
     assert checkout.try_("--full", "--only", "docs").returncode == 1
 
 
+@slow
 def test_calibration_finds_a_bias_that_each_build_keeps(tmp_path):
     report = '{"benchmarks": [{"name": "steady", "seconds": [1]}, {"name": "calm", "seconds": [1]}, {"name": "tuned", "seconds": [%s]}]}'
     config = """suite = [

@@ -4,6 +4,7 @@ from inline_snapshot import snapshot
 
 from gpu_runners.protocol import Cause, Device, FileResult, Outcome
 from tests.support.machine import h100
+from tests.support.services import slow
 from tests.support.world import SUITE, A, B, C
 
 
@@ -147,6 +148,7 @@ Reproduce: `git fetch origin refs/mergewarp/1 && git checkout SHA && mergewarp t
 """)
 
 
+@slow
 def test_skips_are_run_again_on_retry_and_eject_nobody_above(make_world):
     world = make_world(config=SUITE + "shards = 1\n", devices=2)
     world.script = lambda file, lines: "blind" in lines and FileResult(file, Outcome.SKIPPED, 1, skipped=3)
@@ -186,6 +188,7 @@ def test_a_job_does_not_go_back_to_the_runner_that_failed_it_while_another_fits(
     assert world.landed() == [1]
 
 
+@slow
 def test_a_change_that_takes_its_machine_down_does_not_take_its_batch_along(world):
     world.approve(world.open_pr(), killer := world.open_pr())
     while attempts := world.machine.take():

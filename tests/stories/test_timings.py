@@ -5,6 +5,7 @@ from sqlalchemy import select
 
 from app.store.tables import TimingRow
 from gpu_runners.protocol import Cause, Change, Comparison, FileResult, Outcome
+from tests.support.services import slow
 from tests.support.world import PERF
 
 
@@ -14,6 +15,7 @@ def creeping(file, lines):
     return FileResult(file, Outcome.PASSED, 60, benchmarks=(measured,))
 
 
+@slow
 def test_small_losses_are_told_once_when_they_add_up(make_world):
     world = make_world(config=PERF + 'paths = ["src/**"]')
     world.script = creeping
