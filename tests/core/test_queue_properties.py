@@ -14,10 +14,10 @@ from app.core.model import Branch, Candidate, Conflict, Inputs
 from app.core.pulls import PullRequest, PullState
 from app.core.requests import Purpose, Request
 from gpu_runners.protocol import Cause, Device, FileResult, Outcome, SuiteKind, Target
+from tests.support.services import slow
 
 FILES = {"ops": ("a", "b", "c"), "triton": ("d", "e"), "perf": ("f",)}
 TARGETS = (Target("cuda"), Target("rocm"))
-from tests.support.services import slow
 
 
 @dataclass(frozen=True)
