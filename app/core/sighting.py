@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from app.core.pulls import PullRequest
 
 _PAST_HEADS = 50
-# A forge stamps comments in whole seconds.
-_RESOLUTION = 1
 
 
 @dataclass(frozen=True)
@@ -23,12 +21,13 @@ class Sighting:
 
 
 def before(seen_at: float, written_at: float) -> bool:
-    return seen_at < written_at + _RESOLUTION
+    """A forge stamps comments in whole seconds, so a push in a comment's own second may have followed it."""
+    return seen_at <= written_at
 
 
 def late(now: float) -> float:
     """The date of what a look-up finds, so that it never counts as seen before the comment at hand."""
-    return now + _RESOLUTION
+    return now // 1 + 1
 
 
 def sighted(old: Sighting | None, known: PullRequest | None, live: PullRequest, now: float) -> Sighting:

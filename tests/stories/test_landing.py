@@ -88,6 +88,29 @@ def test_a_push_whose_event_is_late_is_never_staged(world):
     assert "was pushed" in world.last(pr)
 
 
+def test_a_push_in_the_comments_own_second_is_not_approved_though_its_webhook_comes_first(world):
+    pr = world.open_pr()
+    world.clock.now += 5.1
+    pr.comment("reviewer", "bors r+")
+    comment = world.hub.take_deliveries()
+    world.clock.now += 0.5
+    pr.push({"src/more.cu": "unreviewed\n"})
+    world.settle()
+    world.post(*comment)
+    world.settle()
+
+    assert world.last(pr).startswith("Nothing was done: mergewarp had not seen")
+
+
+def test_an_approval_in_the_second_of_the_opening_needs_no_sha(world):
+    world.clock.now += 0.3
+    pr = world.open_pr()
+    pr.comment("reviewer", "bors r+")
+    world.settle()
+
+    assert world.last(pr).startswith("**Approved**")
+
+
 def test_a_push_between_the_comment_and_its_delivery_is_not_approved(world):
     pr = world.open_pr()
     world.clock.now += 5

@@ -16,7 +16,9 @@ def pull_changed(turn: Turn, event: PullChanged, received_at: float) -> None:
     live, now = look_up_pull(turn, event.pull.number), turn.ctx.clock()
     with turn.write() as session:
         row = record_pull(turn, session, live)
-        row.sighting = reported(row.sighting, live, event.pull, received_at, now)
+        # No comment is older than its pull request, so an opening comes first in its second.
+        told_at = received_at // 1 if event.opening else received_at
+        row.sighting = reported(row.sighting, live, event.pull, told_at, now)
         if event.pusher and event.pull.head == live.head:
             row.pushed, row.untried = (live.head, event.pusher), True
     found = find_dependencies(turn, live) if live.state is PullState.OPEN else ()
