@@ -1,8 +1,9 @@
 """A bare repository in which commits are read and made."""
 
+import fcntl
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,7 +49,7 @@ class Mirror:
 
     def clear_stale_locks(self) -> None:
         """git holds a ref's lock for an instant. One that it was killed with would block that ref for good."""
-        for lock in (self.path / "refs").rglob("*.lock"):
+        for lock in (self.path / "packed-refs.lock", *(self.path / "refs").rglob("*.lock")):
             with suppress(FileNotFoundError):
                 if time.time() - lock.stat().st_mtime > _STALE_SECONDS:
                     lock.unlink()
@@ -73,7 +74,9 @@ class Mirror:
         return [ref for ref, _, date in rows if int(date or 0) < before]
 
     def delete_refs(self, refs: Iterable[str]) -> None:
-        git(self.path, "update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
+        self.clear_stale_locks()
+        with self._holding_refs(fcntl.LOCK_EX):
+            git(self.path, "update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 
     def holds(self, commit: str, ancestor: str) -> bool:
         return git(self.path, "merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1)).returncode == 0
@@ -114,15 +117,16 @@ class Mirror:
         known = [f"^{sha}" for sha in have if sha not in unknown]
         if not git_text(self.path, "rev-list", "--max-count=1", *commits, *known):
             return False
-        for sha in commits:
-            git(self.path, "-c", "core.filesRefLockTimeout=5000", "update-ref", f"refs/jobs/{sha}", sha)
-        git(
-            self.path,
-            "bundle",
-            "create",
-            "--quiet",
-            str(target),
-            *(f"refs/jobs/{sha}" for sha in commits),
-            *known,
-        )
+        refs = {f"refs/jobs/{sha}": sha for sha in commits}
+        with self._holding_refs(fcntl.LOCK_SH):
+            for ref, sha in refs.items():
+                git(self.path, "-c", "core.filesRefLockTimeout=5000", "update-ref", ref, sha)
+            git(self.path, "bundle", "create", "--quiet", str(target), *refs, *known)
         return True
+
+    @contextmanager
+    def _holding_refs(self, mode: int) -> Iterator[None]:
+        """Or pruning could delete the ref of an old commit while its bundle is made."""
+        with (self.path / "mergewarp-refs.lock").open("w") as lock:
+            fcntl.flock(lock, mode)
+            yield

@@ -43,5 +43,9 @@ class Context:
     def mirror(self, repo: str) -> Mirror:
         return Mirror(self.data_dir / "mirrors" / f"{repo}.git")
 
+    def mirrors(self) -> list[Mirror]:
+        """Those of submodules and dependencies too."""
+        return list(map(Mirror, sorted(self.data_dir.glob("mirrors/*/*.git"))))
+
     def origin(self, repo: str) -> Origin:
         return Origin(self.mirror(repo), self.forge.remote(repo))

@@ -11,6 +11,7 @@ from functools import partial
 from sqlalchemy import delete, exists, select, update
 
 from app.forge.protocol import ForgeError
+from app.git.mirror import Mirror
 from app.git.run import GitError
 from app.services.builds.staging import STAGED_REFS
 from app.services.context import Context
@@ -68,6 +69,9 @@ def prune(ctx: Context, keep: Retention) -> None:
         _until_done("deliveries", lambda: _prune_deliveries(ctx, now - keep.deliveries * _DAY))
     for repo_id, name in repos:
         _prune_repo(ctx, repo_id, name, keep)
+    if keep.refs:
+        for mirror in ctx.mirrors():
+            _prune_cached(mirror, now - keep.refs * _DAY)
 
 
 def _prune_repo(ctx: Context, repo_id: int, name: str, keep: Retention) -> None:
@@ -77,7 +81,7 @@ def _prune_repo(ctx: Context, repo_id: int, name: str, keep: Retention) -> None:
     try:
         if keep.refs:
             _prune_forge(ctx, repo_id, name, now - keep.refs * _DAY)
-        _prune_mirror(ctx, repo_id, name, now - keep.refs * _DAY if keep.refs else 0)
+        _prune_staged(ctx, repo_id, name)
     except (ForgeError, GitError) as error:
         log.warning("%s: its old staged refs stay until the next try: %s", name, error)
 
@@ -144,12 +148,19 @@ def _prune_forge(ctx: Context, repo_id: int, name: str, before: float) -> None:
     log.info("%s: pruned old staged refs: %d", name, len(refs), extra={"repo": name, "pruned": len(refs)})
 
 
-def _prune_mirror(ctx: Context, repo_id: int, name: str, before: float) -> None:
+def _prune_staged(ctx: Context, repo_id: int, name: str) -> None:
     with ctx.db.read() as session:
         builds = set(session.scalars(select(BuildRow.id).filter_by(repo_id=repo_id, refs_pruned=True)))
     if builds:
         mirror = ctx.mirror(name)
-        mirror.delete_refs([*_of_builds(mirror.refs(STAGED_REFS), builds), *mirror.old_refs(_CACHED_REFS, before)])
+        mirror.delete_refs(_of_builds(mirror.refs(STAGED_REFS), builds))
+
+
+def _prune_cached(mirror: Mirror, before: float) -> None:
+    try:
+        mirror.delete_refs(mirror.old_refs(_CACHED_REFS, before))
+    except GitError as error:
+        log.warning("%s: its old refs stay until the next try: %s", mirror.path, error)
 
 
 def _of_builds(refs: list[str], builds: set[int]) -> list[str]:

@@ -1,6 +1,9 @@
+import os
+
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select
 
+from app.git.run import git_text
 from app.services import pulses
 from app.services.admin.access import OPERATOR, issue_token
 from app.services.listings.builds import read_log
@@ -49,8 +52,14 @@ def test_what_is_old_goes_and_a_command_is_still_obeyed_once(world):
     world.post(*(deliveries := world.hub.take_deliveries()))
     world.settle()
     world.finish_all_jobs()
+    submodule = world.ctx.mirror("other/library")
+    old = submodule.commit(git_text(submodule.path, "write-tree"), [], "Old", world.clock.now - 2 * DAY)
+    submodule.bundle(world.ctx.data_dir / "bundle", [old], [])
+    (left_by_a_kill := submodule.path / "packed-refs.lock").touch()
+    os.utime(left_by_a_kill, (0, 0))
     world.clock.now += DAY
     prune(world.ctx, keep)
+    assert submodule.refs("refs/jobs") == []
     assert read_log(world.ctx, OPERATOR, 1, 0)[0].startswith(f"{A} passed".encode())
 
     world.clock.now += 2 * DAY
