@@ -11,7 +11,7 @@ from app.forge.protocol import ForgeRefused, ForgeUnavailable, RateLimited
 
 TIMEOUT_SECONDS = 15
 _RATE_LIMIT_SECONDS = 60.0  # GitHub's advice when a reply names no time
-_LONGEST_WAIT_SECONDS = 3600.0
+LONGEST_WAIT_SECONDS = 3600.0
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Reply:
         seconds = self._number("retry-after")
         if not seconds and self._quota_is_spent:
             seconds = self._number("x-ratelimit-reset") - time.time()
-        return min(max(seconds, 0), _LONGEST_WAIT_SECONDS)
+        return min(max(seconds, 0), LONGEST_WAIT_SECONDS)
 
     def _number(self, header: str) -> float:
         try:

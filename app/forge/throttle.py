@@ -2,11 +2,11 @@
 
 import threading
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from app.forge.exchange import Request
+from app.forge.exchange import LONGEST_WAIT_SECONDS, Request
 from app.forge.protocol import ForgeUnavailable, RateLimited
 
 WRITES_A_MINUTE = 80
@@ -19,6 +19,8 @@ class Throttle:
         self._clock = clock
         self._lock = threading.Lock()
         self._paused_until: dict[str, float] = {}
+        # Apart for writes, since reads go on succeeding under the limit on those.
+        self._strikes: Counter[tuple[str, bool]] = Counter()
         self._writes: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=WRITES_A_MINUTE))
 
     def spare_write_in(self, account: str) -> float:
@@ -39,5 +41,16 @@ class Throttle:
         try:
             yield
         except RateLimited as limit:
-            self._paused_until[account] = self._clock() + limit.retry_after
+            self._pause(account, is_write, limit.retry_after)
             raise
+        with self._lock:
+            self._strikes.pop((account, is_write), None)
+
+    def _pause(self, account: str, is_write: bool, asked: float) -> None:
+        """Twice as long for each limit in a row. Requests that were under way together count as one."""
+        with self._lock:
+            now = self._clock()
+            if (paused_until := self._paused_until.get(account, now)) <= now:
+                self._strikes[account, is_write] += 1
+            grown = min(asked * 2 ** max(self._strikes[account, is_write] - 1, 0), LONGEST_WAIT_SECONDS)
+            self._paused_until[account] = max(paused_until, now + grown)

@@ -14,7 +14,7 @@ from app.git.origin import PushRefused
 from app.reports.comments import closed_unnoticed, fit, outdated
 from app.services import backoff
 from app.services.context import Context
-from app.services.outbox import is_ours, marker
+from app.services.outbox import is_ours, marker, shows_only_progress
 from app.services.renewal import renewing
 from app.store.lookups import find_pull
 from app.store.tables import MessageRow, RepoRow, RequestRow
@@ -53,6 +53,8 @@ def _claim(ctx: Context, repo_id: int) -> tuple[str, MessageRow, bool] | None:
         stuck: set[int] = set()
         for row in rows:
             is_comment = isinstance(row.message, Say)
+            if row.not_before <= now and shows_only_progress(row):
+                row.not_before = now + ctx.forge.spare_write_in(repo.name)
             if row.not_before > now or (is_comment and row.number in stuck):
                 stuck.update([row.number] if is_comment and row.failures else [])
             elif _still_current(session, row, now):

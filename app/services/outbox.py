@@ -1,5 +1,6 @@
 """Putting messages in the outbox, inside the transaction that gives rise to them."""
 
+import math
 import re
 
 from sqlalchemy import select
@@ -23,13 +24,12 @@ def put(turn: Turn, session: Session, key: str, number: int, message: Message, *
     elif row.message != message:
         row.message, row.pending, row.number = message, True, number
         if not row.failures:
-            row.not_before = _next_edit(turn, message, row.sent_at) if throttled and row.sent_at else 0
+            row.not_before = row.sent_at + EDIT_INTERVAL if throttled and row.sent_at else 0
 
 
-def _next_edit(turn: Turn, message: Message, sent_at: float) -> float:
+def shows_only_progress(row: MessageRow) -> bool:
     """A check changes only with its state, so it is never left to show an old one for long."""
-    spare_in = turn.ctx.forge.spare_write_in(turn.repo) if isinstance(message, Say) else 0
-    return max(sent_at + EDIT_INTERVAL, turn.ctx.clock() + spare_in)
+    return isinstance(row.message, Say) and row.not_before > (row.sent_at or math.inf) and not row.failures
 
 
 def is_untried(session: Session, repo_id: int, key: str) -> bool:

@@ -45,3 +45,13 @@ def test_only_writes_that_can_be_left_out_wait_for_the_hourly_limit(clock):
 
     assert (throttle.spare_write_in("acme"), throttle.spare_write_in("other")) == (500, 0)
     assert wait_after(throttle, "acme", WRITE) == 0
+
+
+def test_the_pause_doubles_until_such_a_call_succeeds(clock):
+    throttle, pauses = Throttle(clock), []
+    for status in (429, 429, 429, 200, 429):
+        wait_after(throttle, "acme", WRITE, status)
+        pauses.append(wait_after(throttle, "acme", READ))
+        clock.now += pauses[-1]
+
+    assert pauses == [60, 120, 240, 0, 60]
