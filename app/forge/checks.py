@@ -1,12 +1,13 @@
 """Commit statuses and check runs, read as checks."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 
 from pydantic import AliasChoices, Field
 
 from app.core.pulls import Check, CheckState
-from app.forge.payloads import Id, Payload, Text, Time
+from app.forge.payloads import Id, Numbered, Payload, Text, Time
 from app.forge.texts import fit_summary
 
 # Any other word, such as error, timed_out or one that a forge adds later, is a failure.
@@ -17,6 +18,7 @@ _STATES = {
     "skipped": CheckState.CANCELLED,
     "cancelled": CheckState.CANCELLED,
 }
+_WORST_FIRST = (CheckState.FAILURE, CheckState.PENDING, CheckState.CANCELLED, CheckState.SUCCESS)
 
 
 class Status(Payload):
@@ -30,6 +32,10 @@ class Status(Payload):
     @property
     def time(self) -> float:
         return self.updated_at.timestamp()
+
+    @property
+    def suite(self) -> int | None:
+        return None
 
     def to_check(self, sha: str) -> Check:
         return _check(self.name, sha, self.state, self.description, self.target_url)
@@ -53,6 +59,11 @@ class CheckRun(Payload):
     details_url: Text | None = None
     html_url: Text | None = None
     started_at: Time | None = None
+    check_suite: Numbered | None = None
+
+    @property
+    def suite(self) -> int | None:
+        return self.check_suite.id if self.check_suite else None
 
     @property
     def time(self) -> float:
@@ -70,9 +81,20 @@ class CheckRuns(Payload):
     check_runs: list[CheckRun]
 
 
-def latest_checks(sha: str, reports: Iterable[Status | CheckRun]) -> list[Check]:
-    latest = {report.name: report for report in sorted(reports, key=lambda report: (report.time, report.id))}
-    return [latest[name].to_check(sha) for name in sorted(latest)]
+def latest_checks(sha: str, reports: Iterable[Status | CheckRun], *, every_suite: bool = False) -> list[Check]:
+    by_name: dict[str, dict[int | None, Check]] = defaultdict(dict)
+    for report in sorted(reports, key=lambda report: (report.time, report.id)):
+        suites, suite = by_name[report.name], report.suite if every_suite else None
+        suites.pop(suite, None)
+        suites[suite] = report.to_check(sha)
+    return [_worst(*by_name[name].values()) for name in sorted(by_name)]
+
+
+def _worst(*oldest_first: Check) -> Check:
+    """A cancelled one counts only if it is the last, since a workflow that starts again cancels its earlier run."""
+    *earlier, last = oldest_first
+    standing = [last, *(check for check in earlier if check.state is not CheckState.CANCELLED)]
+    return min(standing, key=lambda check: _WORST_FIRST.index(check.state))
 
 
 def _check(name: str, sha: str, state: str | None, summary: str | None, url: str | None) -> Check:

@@ -77,7 +77,7 @@ class GiteaForge(RestForge):
                 comments += self._inline_comments(repo, number, review)
         return written_since(comments, since)
 
-    def checks(self, repo: str, sha: str) -> list[Check]:
+    def checks(self, repo: str, sha: str, *, every_suite: bool = False) -> list[Check]:
         return latest_checks(sha, self._statuses(repo, sha))
 
     def in_team(self, repo: str, team: str, user: str) -> bool:

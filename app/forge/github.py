@@ -84,15 +84,16 @@ class GitHubForge(RestForge):
         inline = [each.to_comment() for page in self._pages(repo, request) for each in page.read(_InlineComments).root]
         return written_since([*listed_bodies(self._reviews(repo, number)), *inline], since)
 
-    def checks(self, repo: str, sha: str) -> list[Check]:
+    def checks(self, repo: str, sha: str, *, every_suite: bool = False) -> list[Check]:
         statuses = self._statuses(repo, sha)
         try:
             runs = self._runs(repo, sha, {"filter": "latest"})
         except ForgeRefused as refusal:
-            if refusal.status != 403:  # what a fine-grained token gets
+            # What a fine-grained token gets. An App must not pass on its statuses alone.
+            if refusal.status != 403 or not isinstance(self._access, Token):
                 raise
             runs = []
-        return latest_checks(sha, [*statuses, *runs])
+        return latest_checks(sha, [*statuses, *runs], every_suite=every_suite)
 
     def in_team(self, repo: str, team: str, user: str) -> bool:
         organisation, _, name = (quote(part, safe="") for part in team.partition("/"))

@@ -82,8 +82,11 @@ class Forge(Protocol):
 
     def reviews(self, repo: str, number: int) -> list[Review]: ...
 
-    def checks(self, repo: str, sha: str) -> list[Check]:
-        """The latest status or check run of each name. Neutral is a success, skipped and cancelled are CANCELLED."""
+    def checks(self, repo: str, sha: str, *, every_suite: bool = False) -> list[Check]:
+        """The latest status or check run of each name. Neutral is a success, skipped and cancelled are CANCELLED.
+
+        With `every_suite`, the worst of each check suite's latest, since two workflows may give a job the same name.
+        """
 
     def in_team(self, repo: str, team: str, user: str) -> bool:
         """`team` is `organisation/name`. False if there is no such team."""

@@ -21,9 +21,10 @@ def check_name(request: Request) -> str:
     return CHECK_NAMES[Purpose.MERGE if request.is_check else request.purpose]
 
 
-def outside_checks(forge: Forge, repo: str, sha: str) -> list[Check]:
+def outside_checks(forge: Forge, repo: str, sha: str, *, every_suite: bool = False) -> list[Check]:
     """Our own check is pending while the approval is held, so a pattern that matched it would wait for ever."""
-    return [check for check in forge.checks(repo, sha) if check.name not in CHECK_NAMES.values()]
+    checks = forge.checks(repo, sha, every_suite=every_suite)
+    return [check for check in checks if check.name not in CHECK_NAMES.values()]
 
 
 def show_check(

@@ -57,12 +57,14 @@ def test_statuses_and_check_runs_are_merged(forge, repo, pull):
     repo.report(pull.head, "lint", "success")
     repo.report(pull.head, "both", "success", check_run=True)
     repo.report(pull.head, "both", "error")
+    repo.report(pull.head, "title", "failure", check_run=True)
+    repo.report(pull.head, "title", "success", check_run=True, suite=2)
 
     checks = {check.name: check for check in forge.checks(repo.name, pull.head)}
 
     assert {name: check.state for name, check in checks.items()} == {
         "pending": CheckState.PENDING,
-        **dict.fromkeys(["success", "neutral", "lint"], CheckState.SUCCESS),
+        **dict.fromkeys(["success", "neutral", "lint", "title"], CheckState.SUCCESS),
         **dict.fromkeys(["failure", "timed_out", "both"], CheckState.FAILURE),
         **dict.fromkeys(["skipped", "cancelled"], CheckState.CANCELLED),
     }
@@ -77,6 +79,12 @@ def test_a_token_that_may_not_read_check_runs_gets_the_statuses(hub, with_token,
     hub.fail("GET", "/check-runs$", 403, headers={"Retry-After": "5"})
     with pytest.raises(ForgeUnavailable):
         with_token.checks(repo.name, pull.head)
+
+
+def test_an_app_that_may_not_read_check_runs_is_refused(hub, as_app, repo, pull):
+    hub.fail("GET", "/check-runs$", 403)
+    with pytest.raises(ForgeRefused):
+        as_app.checks(repo.name, pull.head)
 
 
 def test_teams(hub, forge, repo):

@@ -25,6 +25,17 @@ def ci(world, results, branch="staging", **options):
     return commit
 
 
+@pytest.mark.parametrize(("first", "landed"), [("failure", []), ("cancelled", [1])])
+def test_a_job_that_passed_hides_no_failure_of_the_same_name_in_another_workflow(bors, first, landed):
+    world = bors()
+    world.approve(world.open_pr())
+    world.repo.report(world.repo.tip("staging"), "ci/test", first, check_run=True, suite=2)
+    world.clock.now += 1
+    ci(world, {"ci/test": "success"}, check_run=True)
+
+    assert world.landed() == landed
+
+
 def test_a_wildcard_waits_for_all_its_matches_of_both_kinds(bors):
     world = bors()
     world.approve(pr := world.open_pr())

@@ -52,7 +52,7 @@ def codeowners_gate(
 
 def _rule(line: str) -> Rule | None:
     words = _WORD.findall(re.split(r"(?:^|\s)#", line, maxsplit=1)[0])
-    if not words or words[0].startswith("!") or not all(map(_OWNER.fullmatch, words[1:])):
+    if not words or words[0].startswith(("!", "\\#")) or not all(map(_OWNER.fullmatch, words[1:])):
         return None
     try:
         pattern = GitIgnoreSpec.from_lines([re.sub(r"(?<!\\)([\[\]])", r"\\\1", tidy_pattern(words[0]))])

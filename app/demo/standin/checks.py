@@ -19,6 +19,7 @@ class CheckRecord:
     summary: str = ""
     url: str | None = None
     annotations: list[Annotation] = field(default_factory=list)
+    suite: int = 1  # of a check run: each workflow has its own
 
 
 @dataclass

@@ -103,20 +103,21 @@ class Repo:
         with self.site.lock:
             del self.protections[f"refs/heads/{branch}"]
 
-    def report(self, sha: str, name: str, state: str, check_run: bool = False) -> None:
+    def report(self, sha: str, name: str, state: str, check_run: bool = False, suite: int = 1) -> None:
         """What an outside CI does. It completes a check run of that name that is pending, or else makes a new one."""
         if state not in (_RUN_STATES if check_run else _STATUS_STATES):
             raise ValueError(f"A {'check run' if check_run else 'status'} cannot be {state}.")
         with self.site.lock:
             last = self.check_log.latest(sha).get(name)
-            if check_run and last and last.is_run and last.state == "pending":
+            if check_run and last and last.is_run and last.state == "pending" and last.suite == suite:
                 if state != "pending":
                     last.state = state
                     events.run_changed(self, last, "completed")
                 return
             number = next(self.site.ids)
             url = f"https://ci.example.invalid/{quote(name, safe='')}"
-            self.add_check(CheckRecord(number, sha, name, state, "ci[bot]", self.site.now(), check_run, url=url))
+            now = self.site.now()
+            self.add_check(CheckRecord(number, sha, name, state, "ci[bot]", now, check_run, url=url, suite=suite))
 
     def press_rerun(self, user: str, sha: str, name: str) -> None:
         with self.site.lock:

@@ -105,7 +105,8 @@ def _check_later(turn: Turn, stale: RequestRow, error: Exception) -> None:
 
 
 def _refresh_checks(turn: Turn, stale: BuildRow) -> None:
-    reported = outside_checks(turn.ctx.forge, turn.repo, stale.offered)
+    # On a pull request's head, a second suite may be the same workflow after an edit. On a staged commit it is another.
+    reported = outside_checks(turn.ctx.forge, turn.repo, stale.offered, every_suite=True)
     checks = tuple(sorted(reported, key=lambda check: check.name))
     with turn.write() as session:
         row = session.get_one(BuildRow, stale.id)

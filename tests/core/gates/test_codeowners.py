@@ -10,6 +10,7 @@ RULES = parse_codeowners(
     "docs/* writer@example.com\n"
     "/vendor/\n"
     "!*.py @negated\n"
+    "\\#notes @escaped\n"
     "*.py not-an-owner\n"
     "/pages/[id]/ @web\n"
     "/my\\ notes/ @notes\n"
@@ -20,6 +21,7 @@ RULES = parse_codeowners(
     ("path", "owners"),
     [
         ("README.md", ("lead",)),
+        ("#notes", ("lead",)),
         ("src/softmax.cu", ("cuda", "lab/kernels")),
         ("src/softmax.CU", ("lead",)),
         ("docs/index.md", ("writer@example.com",)),

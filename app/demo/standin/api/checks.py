@@ -99,7 +99,7 @@ def list_runs(call: Call, sha: str) -> Response:
         if record.is_run and record.sha == sha and record.name == query.get("check_name", record.name)
     ]
     if query.get("filter") != "all":
-        runs = list({run.name: run for run in runs}.values())
+        runs = list({(run.name, run.suite): run for run in runs}.values())
     page, headers = call.page(runs[::-1])
     listing = {"total_count": len(runs), "check_runs": [shapes.check_run(call.repo, run) for run in page]}
     return json_response(listing, headers=headers)

@@ -135,7 +135,7 @@ def check_run(repo: "Repo", record: CheckRecord) -> Json:
     return {
         **identity(record.id),
         **dict.fromkeys(["app", "completed_at"]),
-        "check_suite": {"id": record.id},
+        "check_suite": {"id": record.suite},
         "external_id": "",
         "html_url": f"{repo.url}/runs/{record.id}",
         "url": url,
