@@ -13,6 +13,8 @@ from app.services.context import Context
 from app.services.jobs.claims import queue_marks, queued_backends
 
 POLL_SECONDS = 0.04
+# The queue can change and change back between two marks, so what was read in between is not trusted for ever.
+_STALE_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
@@ -56,14 +58,14 @@ class QueueWatch:
         return False
 
     def _look(self, loop: asyncio.AbstractEventLoop) -> None:
-        seen = None
+        seen, stale_at = None, 0.0
         with suppress(RuntimeError):  # the loop has closed
             while not self._closed and not loop.is_closed():
                 try:
                     for mark in queue_marks(self._ctx):
-                        if mark != seen:
+                        if mark != seen or time.monotonic() > stale_at:
                             loop.call_soon_threadsafe(self._announce, queued_backends(self._ctx))
-                            seen = mark
+                            seen, stale_at = mark, time.monotonic() + _STALE_SECONDS
                         self._ctx.job_queued.wait(POLL_SECONDS)
                         self._ctx.job_queued.clear()
                         if self._closed or loop.is_closed():
