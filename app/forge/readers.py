@@ -209,7 +209,9 @@ def _read_comment(data: object) -> Event | None:
     payload = read(_IssueComment, data)
     if payload.issue.pull_request is None:
         return None
-    return Commented(payload.repository.full_name, payload.issue.number, payload.comment.to_comment())
+    return Commented(
+        payload.repository.full_name, payload.issue.number, replace(payload.comment.to_comment(), edited=False)
+    )
 
 
 def _read_pull(data: object) -> Event | None:

@@ -4,12 +4,14 @@ import logging
 from typing import assert_never
 
 from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
 from app.core import events
 from app.core.commands.answers import Trouble
-from app.core.commands.model import Withdraw
+from app.core.commands.model import CloseTree, Command, Withdraw
+from app.core.commands.parse import parse_command
 from app.core.pulls import Comment
-from app.forge.protocol import ForgeRefused
+from app.core.requests import Purpose
 from app.services import backoff
 from app.services.builds.groups import group_changed
 from app.services.facts import refresh_branch
@@ -17,7 +19,7 @@ from app.services.pulls.commands import obey_in_order, say_trouble
 from app.services.pulls.comments import commands_in
 from app.services.pulls.conditions import recheck_builds, recheck_gates
 from app.services.pulls.pull_changes import pull_changed
-from app.services.pulls.rerun import rerun
+from app.services.pulls.rerun import click_on, pull_of_button, rerun
 from app.services.pulls.steering import give_up, steer
 from app.services.turn import Fenced, Turn
 from app.store.tables import BuildRow, DeliveryRow, PullRow, RequestRow
@@ -98,28 +100,53 @@ def _handle(turn: Turn, event: events.Event, received_at: float) -> None:
             assert_never(event)
 
 
+def holds_up_landing(turn: Turn, session: Session, numbers: list[int]) -> bool:
+    """Whether an event that is yet to be folded could stop these pull requests."""
+    unread = session.scalars(select(DeliveryRow).filter_by(repo_id=turn.repo_id, done_at=None))
+    return any(
+        row.number in numbers or any(isinstance(command, CloseTree) for command in _commands_of(turn, row))
+        for row in unread
+    )
+
+
 def _give_up_or_wait(turn: Turn, delivery: DeliveryRow, error: Exception) -> bool:
     log.warning("%s: delivery %s failed: %s", turn.repo, delivery.guid, error, exc_info=not backoff.is_foreseen(error))
-    failures, comment = delivery.failures + 1, _comment_of(delivery.event)
-    commands = commands_in(turn.ctx, comment) if comment else []
-    # A withdrawal stays in the inbox, where it holds up the landing, until it can be judged.
-    must_stay = Withdraw() in commands and isinstance(error, ForgeRefused) and error.status == 403
-    will_retry = must_stay or backoff.deserves_retry(error, failures)
-    now, delay = turn.ctx.clock(), backoff.delay(failures, error)
+    event, failures, commands = delivery.event, delivery.failures + 1, _commands_of(turn, delivery)
+    number = pull_of_button(turn, event) if isinstance(event, events.RerunAsked) else delivery.number
+    now, delay, comment = turn.ctx.clock(), backoff.delay(failures, error), _comment_of(turn, delivery)
     with turn.write() as session:
+        # A withdrawal stays in the inbox, where it holds up the landing, until it can be judged.
+        must_stay = Withdraw() in commands and _could_land(turn, session, number)
+        will_retry = must_stay or backoff.deserves_retry(error, failures)
         row = session.get_one(DeliveryRow, delivery.id)
         row.failures, row.error, row.not_before = failures, str(error), now + delay
         row.done_at = None if will_retry else now
-        if isinstance(delivery.event, events.Acted) and not will_retry:
-            give_up(session, delivery.event, backoff.explain(error))
-        if comment and commands and delivery.number and (not will_retry or failures >= backoff.PATIENCE):
-            say_trouble(turn, session, delivery.number, comment, Trouble(backoff.explain(error), will_retry))
+        if isinstance(event, events.Acted) and not will_retry:
+            give_up(session, event, backoff.explain(error))
+        if comment and commands and number and (not will_retry or failures >= backoff.PATIENCE):
+            say_trouble(turn, session, number, comment, Trouble(backoff.explain(error), will_retry))
     if will_retry:
         turn.ctx.nudge.advance(turn.repo_id, delay)
     return not will_retry
 
 
-def _comment_of(event: events.Event) -> Comment | None:
-    if isinstance(event, events.PullChanged):
-        return event.opening
-    return event.comment if isinstance(event, events.Commented | events.Reviewed) else None
+def _could_land(turn: Turn, session: Session, number: int | None) -> bool:
+    requests = turn.snapshot(session).requests.values()
+    return any((request.number, request.purpose) == (number, Purpose.MERGE) for request in requests)
+
+
+def _commands_of(turn: Turn, delivery: DeliveryRow) -> list[Command]:
+    if isinstance(delivery.event, events.Acted):
+        return [parse_command(delivery.event.words)]
+    return commands_in(turn.ctx, comment) if (comment := _comment_of(turn, delivery)) else []
+
+
+def _comment_of(turn: Turn, delivery: DeliveryRow) -> Comment | None:
+    match event := delivery.event:
+        case events.Commented() | events.Reviewed():
+            return event.comment
+        case events.PullChanged():
+            return event.opening
+        case events.RerunAsked():
+            return click_on(turn, event, delivery.received_at)
+    return None

@@ -215,6 +215,33 @@ def test_the_rerun_button_retries_only_its_own_build(make_world):
     assert world.step()
 
 
+def test_the_rerun_button_of_a_try_approves_nothing_when_a_lost_try_came_before(make_world):
+    world = make_world(as_app=True)
+    pr = world.open_pr(f"breaks {A}")
+    for command in ("bors r+", "bors try"):
+        world.says(pr, command)
+        world.finish_all_jobs()
+    told = len(world.comments(pr))
+    world.writes(pr, "bors try")
+    world.hub.take_deliveries()
+    world.repo.press_rerun("reviewer", pr.head, "bors try")
+    world.settle()
+
+    assert len(world.comments(pr)) > told
+    assert not any(each.startswith(("**Approved**", "**Build failed**")) for each in world.comments(pr)[told:])
+
+
+def test_a_rerun_button_that_cannot_be_obeyed_is_answered(make_world):
+    world = make_world(as_app=True)
+    world.says(pr := world.open_pr(f"breaks {A}"), "bors try")
+    world.finish_all_jobs()
+    world.hub.fail("GET", "/pulls/1$", status=422)
+    world.repo.press_rerun("reviewer", pr.head, "bors try")
+    world.settle()
+
+    assert "could not carry that out" in world.last(pr)
+
+
 def test_retry_cannot_bring_back_what_a_reviewer_withdrew(world):
     pr = world.open_pr(f"breaks {A}")
     world.approve(pr)

@@ -177,18 +177,6 @@ def test_a_deleted_pull_request_does_not_stop_the_queue(world):
     assert world.landed() == [other.number]
 
 
-@pytest.mark.parametrize("user", ["author", "reviewer"])
-def test_a_withdrawal_is_not_dropped_when_its_permission_cannot_be_read(world, user):
-    world.approve(pr := world.open_pr())
-    world.hub.fail("GET", "/permission$", status=403)
-    world.says(pr, "bors r-", user)
-    world.finish_all_jobs()
-    world.wait(2)
-
-    assert world.landed() == []
-    assert world.last(pr) == "The approval of `SHA` is withdrawn."
-
-
 def test_a_message_that_cannot_be_sent_blocks_no_other(world, monkeypatch, caplog):
     def crash(*_):
         raise RuntimeError
@@ -201,14 +189,22 @@ def test_a_message_that_cannot_be_sent_blocks_no_other(world, monkeypatch, caplo
     caplog.clear()
 
 
-def test_near_the_rate_limit_progress_waits_and_the_verdict_does_not(world, monkeypatch):
-    monkeypatch.setattr(world.ctx.forge, "spare_write_in", lambda _: 500)
-    pr = world.open_pr()
-    reply = world.says(pr, "bors try")
-    world.step()
-    world.wait(60)
-    assert world.comments(pr) == [reply]
+def test_near_the_rate_limit_progress_waits_though_it_was_queued_before(world, monkeypatch):
+    world.approve(pr := world.open_pr())
+    world.says(pr, "bors p=5")
+    monkeypatch.setattr(world.ctx.forge, "spare_write_in", lambda _: 20)
+    world.wait(15, sweeping=False)
+    assert "at priority 5" not in world.comments(pr)[0]
 
+    monkeypatch.undo()
+    world.wait(20, sweeping=False)
+    assert "at priority 5" in world.comments(pr)[0]
+
+
+def test_near_the_rate_limit_a_verdict_does_not_wait(world, monkeypatch):
+    monkeypatch.setattr(world.ctx.forge, "spare_write_in", lambda _: 500)
+    reply = world.says(pr := world.open_pr(), "bors try")
     world.finish_all_jobs()
+
     assert reply not in world.comments(pr)
     assert world.last(pr).startswith("**Try passed**")

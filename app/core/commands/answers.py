@@ -102,6 +102,11 @@ class Overtaken:
 
 
 @dataclass(frozen=True)
+class MaybeEdited:
+    """The comment was found in a listing, so someone else may have written the command into it."""
+
+
+@dataclass(frozen=True)
 class TooManyCommands:
     limit: int
 
@@ -140,6 +145,7 @@ Answer = (
     | RetryOutdated
     | Retesting
     | Overtaken
+    | MaybeEdited
     | TooManyCommands
     | TooFast
     | Trouble

@@ -72,6 +72,9 @@ def apply_command(command: model.Command, at: Situation) -> Decision:
 
 def _refusal(command: model.Command, at: Situation) -> Answer | None:
     user, branch = at.comment.author, at.snapshot.branches.get(at.pull.base)
+    withdraws = isinstance(command, model.Withdraw)
+    if at.comment.edited and not withdraws:
+        return answers.MaybeEdited()
     tries = isinstance(command, model.Try | model.CancelTry)
     if isinstance(command, model.Retry) and at.failed:
         tries = at.failed.purpose is Purpose.TRY
@@ -84,7 +87,9 @@ def _refusal(command: model.Command, at: Situation) -> Answer | None:
             return answers.NotForDelegates()
     if at.pull.state is not PullState.OPEN and not isinstance(command, _TREE):
         return answers.NotOpen(at.pull.state)
-    if at.comment.created_at < (at.tree_commanded_at if isinstance(command, _TREE) else at.commanded_at):
+    # A withdrawal is never too late: one that was drafted in a pending review is dated long before it is shown.
+    latest = at.tree_commanded_at if isinstance(command, _TREE) else at.commanded_at
+    if at.comment.created_at < latest and not withdraws:
         return answers.Overtaken()
     starts = isinstance(command, model.Try | model.Approve)
     if starts and branch and isinstance(branch.config, ConfigProblem) and not at.rights.admin:

@@ -23,6 +23,7 @@ PERMISSIONS = {
 }
 EVENTS = (
     "check_run",
+    "check_suite",
     "issue_comment",
     "merge_group",
     "pull_request",

@@ -1,6 +1,6 @@
 """Moving the base to a tested tree, so that a crash at any point neither loses nor repeats it."""
 
-from sqlalchemy import exists, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.core.actions import CloseBuild, EndRequest, Land
@@ -20,11 +20,11 @@ from app.services.builds.staging import STAGED_REFS
 from app.services.builds.timings import record_timings
 from app.services.checks import CHECK_NAMES, put_check
 from app.services.facts import record_branch, refresh_branch
-from app.services.inbox import fold_inbox
+from app.services.inbox import fold_inbox, holds_up_landing
 from app.services.poll import reread
 from app.services.pulls.conditions import refresh_stale
 from app.services.turn import Turn
-from app.store.tables import BuildRow, DeliveryRow, RequestRow
+from app.store.tables import BuildRow, RequestRow
 
 
 def land(turn: Turn, snapshot: Snapshot, action: Land) -> bool:
@@ -44,7 +44,7 @@ def land(turn: Turn, snapshot: Snapshot, action: Land) -> bool:
         if action not in plan(snapshot, turn.ctx.clock()):
             return True
         unchecked = any(session.get_one(RequestRow, request).gates_stale for request in build.requests)
-        if unchecked or _has_unread_events(turn, session, numbers):
+        if unchecked or holds_up_landing(turn, session, numbers):
             return False
         row = session.get_one(BuildRow, build.id)
         row.state, row.squashing = BuildState.LANDING, squashing
@@ -116,8 +116,3 @@ def _record(turn: Turn, landed: Landed, moved_to: Branch | None = None) -> None:
         record_timings(turn, session, snapshot, landed)
         if moved_to:
             record_branch(turn, session, snapshot.build(landed.build).branch, moved_to)
-
-
-def _has_unread_events(turn: Turn, session: Session, numbers: list[int]) -> bool:
-    unread = (DeliveryRow.repo_id == turn.repo_id, DeliveryRow.done_at.is_(None), DeliveryRow.number.in_(numbers))
-    return bool(session.scalar(select(exists().where(*unread))))

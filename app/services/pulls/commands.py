@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from app.core.commands import answers
 from app.core.commands.apply import Decision, apply_command, needs_permission
-from app.core.commands.model import CloseTree, OpenTree, Retry, Try
+from app.core.commands.model import CloseTree, OpenTree, Retry, Try, Withdraw
 from app.core.commands.parse import MAX_COMMANDS
 from app.core.commands.situation import Rights, Situation
 from app.core.messages import Say
@@ -27,6 +27,7 @@ from app.services.requests import open_request
 from app.services.turn import Turn
 from app.store import values
 from app.store.database import insert_new
+from app.store.lookups import find_pull
 from app.store.tables import CommentRow, PullRow, RepoRow, RequestRow
 
 
@@ -51,6 +52,9 @@ def obey_missed(turn: Turn, number: int, until: float) -> None:
 def say_trouble(turn: Turn, session: Session, number: int, comment: Comment, trouble: answers.Trouble) -> None:
     if not trouble.will_retry:
         insert_new(session, CommentRow, repo_id=turn.repo_id, key=comment_key(comment))
+        if Withdraw() in commands_in(turn.ctx, comment) and (pull := find_pull(session, turn.repo_id, number)):
+            # Or an earlier `r+`, whose webhook was lost, could still be found and obeyed.
+            pull.commanded_at = max(pull.commanded_at, comment.created_at)
     body = comments.answer(comments.Overview(), trouble)
     put(turn, session, f"trouble:{comment_key(comment)}", number, Say(body))
 
@@ -127,7 +131,7 @@ def last_failed(session: Session, pull: PullRow) -> Request | None:
 
 def _record(turn: Turn, session: Session, pull: PullRow, comment: Comment, decision: Decision) -> None:
     if decision.obeyed:
-        pull.commanded_at = comment.created_at
+        pull.commanded_at = max(pull.commanded_at, comment.created_at)
     if order := decision.order:
         pull.priority = pull.priority if order.priority is None else order.priority
         pull.single = pull.single if order.single is None else order.single

@@ -31,7 +31,7 @@ def missed_comments(turn: Turn, number: int) -> list[Comment]:
 
 
 def _is_safe(comment: Comment, commands: list[Command]) -> bool:
-    return bool(commands) and (not comment.edited or set(commands) == {Withdraw()})
+    return bool(commands) and (not comment.edited or Withdraw() in commands)
 
 
 def unhandled(turn: Turn, found: list[Comment]) -> list[Comment]:
