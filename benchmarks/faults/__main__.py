@@ -31,7 +31,7 @@ def report(result: Result, seconds: float) -> None:
         print(f"{count:5} {name}")
     endings = ", ".join(f"{count} {state}" for state, count in sorted(result.pulls.items()))
     print(f"{result.faults.total()} faults over {result.pulls.total()} pull requests ({endings})")
-    print(f"{result.repeats} commands written again at mergewarp's request")
+    print(f"{result.repeats} commands written again after a refusal or a machine's faults")
     print(f"{seconds:.0f} s, {result.cpu_seconds:.0f} CPU-seconds, {len(result.violations)} violations")
     for line in (*result.violations, *result.shortfalls):
         print(line)

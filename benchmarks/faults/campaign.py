@@ -96,6 +96,8 @@ class _Campaign:
                 self._calm.set()
                 over.set()
         carrying.result()
+        if self._plan.sabotage and not violations:
+            self._shortfalls.append("the sabotage did no harm in so short a campaign, or the checker missed it")
         dead = [each.home.name for each in self._deployment.own_processes if not each.is_alive()]
         return Result(
             self._counts,

@@ -39,7 +39,8 @@ class Story:
         """Over an approved head. The new one may be broken, and may or may not be approved in its turn."""
         content = self._random.choice(["fine", "fine", f"breaks {CHECKS[0]}"])
         with self.pull.repo.site.lock:
-            if not self.is_queued or self.pull.state != "open":
+            # Or a short campaign could be left with no failure.
+            if not self.is_queued or self.pull.state != "open" or self._plot == "broken":
                 return False
             self.pull.push({self._file: f"{content}\nrevision {self.pull.pushes}\n"}, force=True)
         self.is_queued = False

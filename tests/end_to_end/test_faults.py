@@ -69,11 +69,12 @@ class ByHand:
     def says(self, body):
         return self.pull.comment("mergewarp", body)
 
-    def land(self, tested=CHECKS, onto="main"):
+    def land(self, tested=CHECKS, onto="main", *, commit=None, tested_ago=2):
         pull = self.pull
-        commit = self.repo.git.merge_commit(onto, pull.head, "mergewarp", f"Merge #{pull.number}", 1)
+        commit = commit or self.repo.git.merge_commit(onto, pull.head, "mergewarp", f"Merge #{pull.number}", 1)
         tree = self.repo.git.text("rev-parse", f"{commit}^{{tree}}")
-        lines = (f"{tree} {'unit' if '/' in file else 'lint'} {file} passed {time.time() - 2:.0f}\n" for file in tested)
+        at = int(time.time() - tested_ago)
+        lines = (f"{tree} {'unit' if '/' in file else 'lint'} {file} passed {at}\n" for file in tested)
         self.records.write_text("".join(lines))
         self.repo.move_branch("mergewarp", "main", commit)
         self.says(f"**Landed** as {commit}")
@@ -84,7 +85,8 @@ class ByHand:
 
 @pytest.fixture
 def by_hand(tmp_path):
-    with StandIn(tmp_path / "forge", "secret", lambda: time.time() - 60) as hub:
+    then = time.time() - 60
+    with StandIn(tmp_path / "forge", "secret", lambda: then) as hub:
         yield ByHand(create_repo(hub, "acme/k", tmp_path / "records"), tmp_path / "records")
 
 
@@ -104,9 +106,10 @@ def test_one_file_that_did_not_run_and_a_push_that_was_overwritten_are_seen(by_h
     assert by_hand.broken_rules() == {Rule.TESTED, Rule.KEEPS_HISTORY}
 
 
-def test_a_landing_after_a_lost_withdrawal_is_seen(by_hand):
+@pytest.mark.parametrize("tested_ago", [2, 100])
+def test_a_landing_after_a_lost_withdrawal_is_seen(by_hand, tested_ago):
     by_hand.pull.comment("author", "bors r-")
-    by_hand.land()
+    by_hand.land(tested_ago=tested_ago)
 
     assert by_hand.broken_rules() == {Rule.APPROVED, Rule.ANSWERED}
 
@@ -116,6 +119,49 @@ def test_a_landing_of_a_head_that_nobody_approved_is_seen(by_hand):
     by_hand.land()
 
     assert by_hand.broken_rules() == {Rule.APPROVED}
+
+
+def test_a_landing_of_a_push_in_the_second_of_a_bare_approval_is_seen(by_hand):
+    by_hand.pull.comment("reviewer", "bors r+")
+    by_hand.says("That is already under way.")
+    by_hand.pull.push({"src/1": "other\n"}, force=True)
+    by_hand.land()
+
+    assert by_hand.broken_rules() == {Rule.APPROVED}
+
+
+def test_a_commit_that_names_a_pull_request_and_holds_something_else_is_seen(by_hand):
+    other = by_hand.repo.git.commit("refs/other", by_hand.start, {"src/2": "fine\n"}, "author", "Change (#1)", 1)
+    by_hand.land(commit=other)
+
+    assert by_hand.broken_rules() == {Rule.APPROVED}
+
+
+@pytest.mark.parametrize(
+    ("replies", "rule"),
+    [
+        (["Nothing was done"], Rule.DRAINED),
+        (["**Try passed** on `{head}`"], Rule.TRUTHFUL),
+        (
+            ["**Try failed**", *(f"mergewarp could not carry that out. It will keep trying {n}" for n in "123")],
+            Rule.ANSWERED_ONCE,
+        ),
+    ],
+)
+def test_a_try_that_is_answered_wrongly_is_seen(by_hand, replies, rule):
+    by_hand.land()
+    by_hand.pull.comment("reviewer", "bors try")
+    for reply in replies:
+        by_hand.says(reply.format(head=by_hand.start))
+
+    assert by_hand.broken_rules() == {rule}
+
+
+def test_a_red_check_on_what_landed_is_seen(by_hand):
+    by_hand.land()
+    by_hand.repo.report(by_hand.pull.head, "bors", "failure")
+
+    assert by_hand.broken_rules() == {Rule.TRUTHFUL}
 
 
 def test_refusing_a_good_pull_request_does_not_pass(by_hand):

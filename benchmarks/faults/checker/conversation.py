@@ -40,6 +40,10 @@ class Command:
     reply: str | None
 
     @property
+    def is_refused(self) -> bool:
+        return bool(self.reply and self.reply.startswith("Nothing was done"))
+
+    @property
     def is_acknowledged_withdrawal(self) -> bool:
         return bool(self.reply and re.match(_WITHDRAWN, self.reply))
 
@@ -74,11 +78,15 @@ def _replies(pull: "Pull") -> tuple[list[str], int]:
     for body in _said(pull):
         if opening := next((each for each in +owed if re.match(_OUTCOMES[each], body)), None):
             owed[opening] -= 1
-        elif not (body.startswith("mergewarp could not carry that out") and "It will keep trying" in body):
+        elif not _is_delay(body):
             replies.append(body)
             if "the outcome is below" in body:
                 owed[body.split()[0]] += 1
     return replies, owed.total()
+
+
+def _is_delay(body: str) -> bool:
+    return body.startswith("mergewarp could not carry that out") and "It will keep trying" in body
 
 
 def _said(pull: "Pull") -> list[str]:
@@ -98,6 +106,8 @@ def check_conversation(pull: "Pull", *, landed: bool) -> Iterator[Violation]:
             yield violation(Rule.DRAINED, f"a reply still says: {command.reply}")
     for body in conversation.surplus:
         yield violation(Rule.ANSWERED_ONCE, f"no command accounts for: {body}")
+    if (delays := sum(map(_is_delay, said))) > len(conversation.commands):
+        yield violation(Rule.ANSWERED_ONCE, f"{delays} comments tell of a delay")
     for body, count in Counter(said).items():
         if count > 1:
             yield violation(Rule.ANSWERED_ONCE, f"posted {count} times: {body}")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Passes = Mapping[tuple[str, str, str], int]  # by tree, suite and file, the second of the first pass
 
 _ADMIN = "admin"
+# From the last look at the comments to the push, with a pause of the worker in between.
+_LONGEST_LANDING = 20
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,12 @@ def read_landings(repo: "Repo") -> list[Landing]:
         heads, unexplained = [], []
         for commit in _git(repo, "log", "--first-parent", "--format=%H|%P|%an|%s", f"{old}..{new}").splitlines():
             sha, parents, author, subject = commit.split("|", 3)
-            if merge := re.fullmatch(r"Merge #(\d+)", subject):
-                heads.append((int(merge[1]), parents.split()[-1]))
-            elif squash := re.search(r"\(#(\d+)\)$", subject):
-                heads.append((int(squash[1]), repo.pulls[int(squash[1])].head))
+            first, *others = parents.split()
+            if named := re.search(r"^Merge #(\d+)$|\(#(\d+)\)$", subject):
+                number = int(named[1] or named[2])
+                heads.append((number, head := others[-1] if others else repo.pulls[number].head))
+                if _git(repo, "merge-tree", "--write-tree", first, head) != _tree(repo, sha):
+                    unexplained.append(sha)
             elif author != _ADMIN:
                 unexplained.append(sha)
         landings.append(Landing(old, new, old_since, int(at), tuple(heads), tuple(unexplained)))
@@ -63,22 +67,36 @@ def check_landings(repo: "Repo", landings: list[Landing], passes: Passes) -> Ite
         if _git(repo, "rev-list", "-1", landing.old, f"^{landing.new}"):
             yield Violation(Rule.KEEPS_HISTORY, where, f"it does not hold {landing.old}")
         for sha in landing.unexplained:
-            yield Violation(Rule.APPROVED, where, f"{sha} is no pull request's")
+            yield Violation(Rule.APPROVED, where, f"{sha} is not just the merge of a pull request")
         if not landing.heads:
             continue
-        tree = _git(repo, "rev-parse", f"{landing.new}^{{tree}}")
+        tree = _tree(repo, landing.new)
         passed_at = {needed: passes.get((tree, *needed)) for needed in _required(repo, tree)}
         for (suite, file), at in passed_at.items():
             if at is None or at > landing.at:
                 yield Violation(Rule.TESTED, where, f"{file} of {suite} had not passed on its tree")
         # No forge can tie a push to the comments, so a withdrawal binds if it came before the landing could start.
-        ready_at = max(landing.old_since, *(at or 0 for at in passed_at.values()))
+        ready_at = max(landing.old_since, landing.at - _LONGEST_LANDING, *(at or 0 for at in passed_at.values()))
         for number, head in landing.heads:
             if objection := _objection(repo.pulls[number], head, ready_at, landing.at):
                 yield Violation(Rule.APPROVED, f"{repo.name}#{number}", objection)
+            if (shown := repo.checks(head).get("bors")) not in (None, "success", "pending"):
+                yield Violation(Rule.TRUTHFUL, f"{repo.name}#{number}", f"it landed, and its check says {shown}")
     for number, count in Counter(number for landing in landings for number, _ in landing.heads).items():
         if count > 1:
             yield Violation(Rule.LANDS_ONCE, f"{repo.name}#{number}", f"it landed {count} times")
+
+
+def check_tries(pull: "Pull", passes: Passes) -> Iterator[Violation]:
+    where = f"{pull.repo.name}#{pull.number}"
+    for comment in pull.comments:
+        if passed := re.match(r"\*\*Try passed\*\* on `(\w+)`", comment.body):
+            tree = _tree(pull.repo, passed[1])
+            if not all((tree, *needed) in passes for needed in _required(pull.repo, tree)):
+                yield Violation(Rule.TRUTHFUL, where, f"the try of {passed[1]} is said to have passed, and had not")
+    tries = [each for each in read_conversation(pull).commands if each.rightful and each.verb == "try"]
+    if tries and all(each.is_refused for each in tries):
+        yield Violation(Rule.DRAINED, where, "its try never ran")
 
 
 def check_leftover(pull: "Pull") -> Iterator[Violation]:
@@ -87,7 +105,7 @@ def check_leftover(pull: "Pull") -> Iterator[Violation]:
     if pull.state == "merged":
         yield Violation(Rule.APPROVED, where, "the base holds it, but no commit of the base names it")
     decisions = [each for each in read_conversation(pull).commands if each.rightful and each.verb in ("r+", "r-")]
-    if pull.state == "open" and decisions and _approves(pull, decisions[-1], pull.head, certainly=True):
+    if pull.state == "open" and decisions and _approves(pull, decisions[-1], pull.head):
         tree, *conflicts = _git(pull.repo, "merge-tree", "--write-tree", "main", pull.head).splitlines()
         if not conflicts and not _git(pull.repo, "grep", "-l", "^breaks", tree, "--", "src"):
             yield Violation(Rule.DRAINED, where, "it is good and approved, but has not landed")
@@ -108,19 +126,23 @@ def _objection(pull: "Pull", head: str, ready_at: int, landed_at: int) -> str | 
     for command in read_conversation(pull).commands:
         binds = command.written_at < ready_at or command.is_acknowledged_withdrawal
         if command.rightful and command.written_at <= landed_at and _approves(pull, command, head):
-            objection = None
+            objection = objection if command.is_refused else None
         elif command.rightful and command.verb == "r-" and binds:
             objection = "it landed after its approval had been withdrawn"
     return objection
 
 
-def _approves(pull: "Pull", command: Command, head: str, *, certainly: bool = False) -> bool:
-    """Within one second, the forge does not tell whether a push or a bare `r+` came first."""
+def _approves(pull: "Pull", command: Command, head: str) -> bool:
+    """Within one second, the forge does not tell whether a push or a bare `r+` came first, so it is not approved."""
     if command.verb != "r+" or command.sha:
         return command.verb == "r+" and command.sha == head
-    if certainly and pull.pushes > 1:
+    if pull.pushes > 1 and head == pull.head:
         return _written_at(pull, head) < command.written_at
     return _written_at(pull, head) <= command.written_at
+
+
+def _tree(repo: "Repo", commit: str) -> str:
+    return _git(repo, "rev-parse", f"{commit}^{{tree}}")
 
 
 def _written_at(pull: "Pull", sha: str) -> int:

@@ -11,6 +11,7 @@ class Rule(StrEnum):
     KEEPS_HISTORY = "base rewound"
     ANSWERED = "unanswered"
     ANSWERED_ONCE = "answered twice"
+    TRUTHFUL = "misreported"
     SETTLED = "left pending"
     DRAINED = "not drained"
 
