@@ -3,10 +3,13 @@
 import gc
 import signal
 import threading
+from contextlib import suppress
 from enum import IntEnum
 from typing import NoReturn
 
 import typer
+
+_M_ARENA_MAX = -8
 
 
 class Exit(IntEnum):
@@ -34,7 +37,12 @@ def need_git() -> None:
 
 def start_up() -> None:
     """Until `settle_in`. Imports leave no garbage, and looking for some takes a seventh of the start."""
+    import ctypes
+
     gc.disable()
+    # glibc gives each thread a heap of its own, and their holes add up. Python's threads take turns anyway.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def settle_in() -> None:
