@@ -1,6 +1,7 @@
 """Putting the service's parts together from its settings."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,9 +9,11 @@ from socket import socket
 
 from celery import Celery
 
-from app.cli.database import open_database
+from app.cli.broker import examine_broker, flaw_in_broker_url
+from app.cli.database import open_database, own_file
 from app.cli.settings import Settings
 from app.cli.terminal import refuse
+from app.core.checkup import State
 from app.forge.credentials import App, Token
 from app.forge.gitea import GiteaForge
 from app.forge.github import GitHubForge
@@ -22,7 +25,7 @@ from app.services.context import Context
 from app.services.pulses import door_open
 from app.services.retention import Retention, pruning
 from app.services.sweep import reclaim_leases
-from workers.celery_app import IN_PROCESS, REDIS_SCHEMES, CeleryNudge, make_celery
+from workers.celery_app import IN_PROCESS, CeleryNudge, make_celery
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +51,7 @@ def forge_credentials(settings: Settings) -> App | Token | None:
     if settings.app_id is None or settings.app_key_file is None:
         raise ValueError("A GitHub App needs both MERGEWARP_APP_ID and MERGEWARP_APP_KEY_FILE.")
     try:
-        return App(settings.app_id, settings.app_key_file.expanduser().read_text())
+        return App(settings.app_id, settings.app_key_file.read_text())
     except OSError as error:
         raise ValueError(f"MERGEWARP_APP_KEY_FILE cannot be read: {error}") from None
 
@@ -65,8 +68,8 @@ def make_oauth(settings: Settings) -> OAuth | None:
 
 def make_context(settings: Settings, public_url: str) -> tuple[Context, Celery]:
     broker = settings.broker_url.get_secret_value() if settings.broker_url else IN_PROCESS
-    if broker != IN_PROCESS and not broker.startswith(REDIS_SCHEMES):
-        refuse("MERGEWARP_BROKER_URL must look like redis://host:6379/0.")
+    if broker != IN_PROCESS and (flaw := flaw_in_broker_url(broker)):
+        refuse(f"{flaw.subject}: {flaw.detail}. {flaw.fix}")
     celery = make_celery(broker)
     ctx = Context(
         forge=make_forge(settings),
@@ -83,6 +86,16 @@ def make_context(settings: Settings, public_url: str) -> tuple[Context, Celery]:
         admins=settings.admin_logins,
     )
     return ctx, celery
+
+
+def check_start(settings: Settings) -> None:
+    """What would otherwise show only at the first command. A broker that is down may yet come up."""
+    if not os.access(settings.data_dir, os.W_OK | os.X_OK):
+        refuse(f"MERGEWARP_DATA_DIR cannot be used: this user cannot write in {settings.data_dir}.")
+    if (broker := examine_broker(settings)).state is State.FAILED:
+        log.warning("Commands will wait until Redis answers: %s %s", broker.detail, broker.fix)
+    if settings.broker_url and not settings.database_url:
+        log.warning("MERGEWARP_DATABASE_URL is not set, so every process needs the same %s.", own_file(settings))
 
 
 def retention(settings: Settings) -> Retention:
@@ -109,6 +122,7 @@ def running_service(settings: Settings, listener: socket, *, runner_options: Seq
     host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = f"http://{host}:{port}"
     ctx, celery = make_context(settings, url)
+    check_start(settings)
     if not ctx.owners:
         log.warning("MERGEWARP_OWNERS is empty, so every repository's events will be ignored.")
     application = make_application(ctx, settings.webhook_secret.get_secret_value(), make_oauth(settings))
@@ -117,7 +131,7 @@ def running_service(settings: Settings, listener: socket, *, runner_options: Seq
         stack.enter_context(pruning(ctx, retention(settings)))
         stack.enter_context(serving(application, listener))
         if runner_options is not None:
-            hidden = [f"--hide={settings.app_key_file.resolve()}"] if settings.app_key_file else []
+            hidden = [f"--hide={settings.app_key_file}"] if settings.app_key_file else []
             stack.enter_context(local_runner(ctx, url, [*runner_options, *hidden]))
         if settings.broker_url is None:
             if settings.database_url is None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.terminal import need_git, refuse, stop_on_signal
+from app.cli.terminal import Exit, need_git, refuse, stop_on_signal
 
 if TYPE_CHECKING:
     from gpu_runners.runner_config import RunnerConfig
@@ -51,7 +51,7 @@ def runner(
     """
     from app.cli.logs import start_logging
     from app.cli.settings import load_settings
-    from gpu_runners.agent.client import TokenRefused
+    from gpu_runners.agent.client import ServerTrouble, TokenRefused
     from gpu_runners.agent.loop import run_agent
     from gpu_runners.runner_config import BadRunnerConfig
 
@@ -83,6 +83,8 @@ def runner(
             once=once,
             idle_seconds=math.inf if idle_exit is None else idle_exit,
         )
+    except ServerTrouble as error:
+        refuse(error, Exit.UNAVAILABLE)
     except (BadRunnerConfig, TokenRefused, OSError) as error:
         refuse(error)
 

@@ -44,7 +44,7 @@ def serve(
 
 def worker() -> None:
     """Run a control-plane worker, beside a service that uses Redis."""
-    from app.cli.compose import make_context, retention
+    from app.cli.compose import check_start, make_context, retention
     from app.cli.logs import start_logging
     from app.cli.settings import load_settings
     from app.services.retention import pruning
@@ -58,6 +58,7 @@ def worker() -> None:
     if not settings.public_url:
         log.warning("MERGEWARP_PUBLIC_URL is not set, so links to logs will point at this machine.")
     ctx, celery = make_context(settings, f"http://127.0.0.1:{DEFAULT_PORT}")
+    check_start(settings)
     with running_worker(celery, ctx, settings.sweep_seconds), pruning(ctx, retention(settings)):
         log.info("The worker is running.")
         settle_in()

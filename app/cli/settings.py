@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -19,7 +20,15 @@ def _default_data_dir() -> Path:
 def _address(url: str) -> str:
     if url and not url.startswith(("http://", "https://")):
         raise ValueError("it must start with https:// or http://")
+    urlsplit(url).port  # noqa: B018, which raises if it is no number
     return url.rstrip("/")
+
+
+def _full(path: Path) -> Path:
+    try:
+        return path.expanduser().resolve()
+    except RuntimeError as error:
+        raise ValueError(error) from None
 
 
 def _repositories(names: str) -> str:
@@ -29,6 +38,7 @@ def _repositories(names: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
+FullPath = Annotated[Path, AfterValidator(_full)]
 Days = Annotated[int, Field(ge=0, le=100_000)]
 
 
@@ -45,7 +55,7 @@ class Settings(BaseSettings):
     forge_url: Address = ""
     forge_token: SecretStr | None = None
     app_id: int | None = None
-    app_key_file: Path | None = None
+    app_key_file: FullPath | None = None
     oauth_client_id: str = ""
     oauth_client_secret: SecretStr | None = None
     webhook_secret: SecretStr | None = None
@@ -53,9 +63,7 @@ class Settings(BaseSettings):
     repos: Annotated[str, AfterValidator(_repositories)] = ""
     admins: str = ""
     triggers: str = ""
-    data_dir: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] = Field(
-        default_factory=_default_data_dir
-    )
+    data_dir: FullPath = Field(default_factory=_default_data_dir)
     public_url: Address = ""
     sweep_seconds: float = Field(default=60, gt=0, le=86400)
     lease_seconds: float = Field(default=60, ge=1, le=86400)
@@ -100,3 +108,5 @@ def load_settings() -> Settings:
         refuse("; ".join(problems).replace("Value error, ", ""))
     except UnicodeDecodeError:
         refuse(".env is not UTF-8 text. Save it as UTF-8.")
+    except OSError as error:
+        refuse(f"{error.filename} cannot be read: {error.strerror}.")

@@ -11,7 +11,7 @@ from alembic import command
 from alembic.config import Config as AlembicConfig
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy import ClauseElement, Connection, Engine, Executable, create_engine, event, make_url, text
+from sqlalchemy import URL, ClauseElement, Connection, Engine, Executable, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
@@ -26,10 +26,10 @@ class NewerDatabase(Exception):
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str | URL) -> None:
         address = make_url(url)
         if address.get_backend_name() == "sqlite":
-            self.engine = _sqlite_engine(url)
+            self.engine = _sqlite_engine(address)
             # SQLite's own writers wait by sleeping, for up to 100 ms at a time.
             self._writing: AbstractContextManager[object] = threading.Lock()
             self._reader = self.engine.execution_options(reads_only=True)
@@ -113,7 +113,9 @@ def _insert(dialect: str, table: type[Row]) -> Executable:
     return insert.on_conflict_do_nothing().returning(columns.c.id)
 
 
-def _sqlite_engine(url: str) -> Engine:
+def _sqlite_engine(url: URL) -> Engine:
+    if url.database in (None, "", ":memory:"):
+        raise ValueError("SQLite needs a file, since each thread has its own connection.")
     engine = create_engine(url, connect_args={"timeout": 60}, max_overflow=-1, hide_parameters=True)
 
     @event.listens_for(engine, "connect")

@@ -48,7 +48,7 @@ def run_agent(
     idle_seconds: float = math.inf,
 ) -> None:
     """Returns once `drain` is set and its jobs are done, or with `once` after one job, or after `idle_seconds` without
-    any. When `stop` is set, jobs still running end with a fault."""
+    any, which raises if the server is then out of reach. When `stop` is set, jobs still running end with a fault."""
     hide_process()
     config, stop, drain = config or RunnerConfig(), stop or threading.Event(), drain or threading.Event()
     client, directory = RunnerClient(server, token.strip()), WorkDir(work_dir.resolve())
@@ -76,9 +76,12 @@ def run_agent(
                 if drain.is_set():
                     agent.say_leaving()
                 if wait([served], POLL_SECONDS).done:
-                    return served.result()
+                    served.result()
+                    return
         finally:
             agent.shut_down()
+    if agent.unheard and not (stop.is_set() or drain.is_set()):
+        raise agent.unheard
 
 
 def _discover(host: Host) -> Sequence[Device]:
@@ -109,6 +112,7 @@ class _Agent:
         self._changed = threading.Condition()
         self._leaving = threading.Lock()
         self._closing = threading.Event()
+        self.unheard: ServerTrouble | None = None
 
     def serve(self, once: bool, served: Future[None]) -> None:
         try:
@@ -136,12 +140,15 @@ class _Agent:
 
     def say_leaving(self) -> None:
         """Or jobs that faulted elsewhere, and those that need several devices, would wait for this runner."""
-        with self._leaving, suppress(ServerTrouble, TokenRefused):
+        with self._leaving, suppress(TokenRefused):
             if not self._has_left:
                 self._has_left = True
                 logger.info("Taking no more jobs. Still running: %d", len(self._running))
                 devices, held = self._ward.state()
-                self._client.claim(Claim(devices, (), 0, held, self._terms, leaving=True), FAREWELL_SECONDS)
+                try:
+                    self._client.claim(Claim(devices, (), 0, held, self._terms, leaving=True), FAREWELL_SECONDS)
+                except ServerTrouble as trouble:
+                    self.unheard = trouble
 
     def shut_down(self) -> None:
         self.say_leaving()

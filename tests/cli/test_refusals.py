@@ -18,6 +18,11 @@ SECRET = {"webhook_secret": "secret"}
         (SERVE, SECRET | {"forge": "gitlab"}, "MERGEWARP_FORGE: Input should be 'github' or 'gitea'"),
         (SERVE, SECRET | {"app_id": 1}, "needs both MERGEWARP_APP_ID and MERGEWARP_APP_KEY_FILE"),
         (SERVE, SECRET | {"database_url": "nonsense"}, "MERGEWARP_DATABASE_URL must look like"),
+        (SERVE, SECRET | {"database_url": "sqlite://"}, "MERGEWARP_DATABASE_URL must look like"),
+        (SERVE, SECRET | {"forge_url": "http://127.0.0.1:abc"}, "MERGEWARP_FORGE_URL: Port"),
+        (SERVE, SECRET | {"app_key_file": "~no-such-user/key"}, "MERGEWARP_APP_KEY_FILE: Could not determine home"),
+        (SERVE, SECRET | {"broker_url": "redis://:pa/ss#word@127.0.0.1/0"}, "percent-encode"),
+        (("worker",), {"broker_url": "redis://127.0.0.1/zero"}, "MERGEWARP_BROKER_URL: it is no address"),
         (("worker",), {}, "A worker needs MERGEWARP_BROKER_URL"),
         (("runner", "--server", "http://127.0.0.1"), {}, "MERGEWARP_RUNNER_TOKEN is not set"),
         (("runners", "add", "two words"), {}, "one word"),
@@ -28,6 +33,27 @@ def test_a_bad_setting_is_named(tmp_path, args, settings, words):
     done = mergewarp(*args, cwd=tmp_path, env=environment(data_dir=tmp_path, **settings))
 
     assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("command", ["queue list", "db backup copy.gz", "runner --server {http} --idle-exit 0.5"])
+@slow
+def test_a_server_that_does_not_answer_gives_5(tmp_path, command):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*deaf.getsockname())
+        env = environment(data_dir=tmp_path, database_url=f"postgresql://u:p@{address}/db", runner_token="token")
+        env |= {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+        done = mergewarp(*command.format(http=f"http://{address}").split(), cwd=tmp_path, env=env)
+
+    assert (done.returncode, "Traceback" in done.stderr) == (5, False), done.stderr
+
+
+@slow
+def test_the_database_is_its_owners_alone_and_where_the_setting_says(tmp_path):
+    mergewarp("db", "upgrade", cwd=tmp_path, env=environment(data_dir=tmp_path / "a?b%41"))
+    made = (tmp_path / "a?b%41/mergewarp.db").stat()
+
+    assert (made.st_mode & 0o777, made.st_size > 0) == (0o600, True)
 
 
 @slow

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 import httpx
+import typer
 from fastapi import FastAPI
 
 from app.cli.compose import make_context
@@ -31,6 +32,8 @@ def console_client(settings: Settings, *, may_create: bool) -> httpx.Client:
             f"No service keeps its data in {settings.data_dir}. "
             "Set MERGEWARP_URL and MERGEWARP_TOKEN, or run this where the service's settings are."
         )
+    if not has_database(settings):
+        typer.echo(f"Making a new database in {settings.data_dir}. Serve with the same settings.", err=True)
     # What the service would warn of at its start is not this command's business.
     logging.getLogger("app.cli.compose").setLevel(logging.ERROR)
     ctx, _ = make_context(settings, "")

@@ -8,21 +8,20 @@ from importlib.resources import files
 
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from kombu.exceptions import OperationalError as BrokerError
 from sqlalchemy import func, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
+from app.cli.broker import examine_broker
 from app.cli.checkup.forge import examine_forge
 from app.cli.checkup.server import examine_address
-from app.cli.database import own_file
+from app.cli.database import database_url, own_file
 from app.cli.settings import Settings
 from app.core.checkup import Finding, State
 from app.forge.admin.gitea import ALLOW_HOST
 from app.store.database import Database
 from app.store.fleet import load_runners
 from app.store.tables import DeliveryRow, MessageRow, RepoRow
-from workers.celery_app import REDIS_SCHEMES, make_celery
 
 Sections = dict[str, list[Finding]]
 
@@ -34,7 +33,7 @@ def examine_service(settings: Settings) -> Sections:
     sections = defaultdict(list, examine_forge(settings, sorted({*settings.repo_names, *adopted})))
     for name, findings in stored.items():
         sections[name] += findings
-    sections["broker"].append(_broker(settings))
+    sections["broker"].append(examine_broker(settings))
     if settings.public_url:
         sections["service"].append(examine_address(settings.public_url))
     else:
@@ -52,7 +51,7 @@ def _examine_database(settings: Settings) -> tuple[Sections, list[str]]:
         nearest = next(folder for folder in path.parents if os.path.exists(folder))  # noqa: PTH110, which never raises
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             return _only(str(nearest), State.FAILED, "this user cannot write here", "Change MERGEWARP_DATA_DIR.")
-        db = Database(url.get_secret_value() if url else f"sqlite:///{path}")
+        db = Database(database_url(settings))
         if db.engine.dialect.name == "sqlite" and not os.path.exists(db.engine.url.database or ""):  # noqa: PTH110
             return _only(subject, State.ABSENT, "the service will create it")
         try:
@@ -123,19 +122,3 @@ def _runners(session: Session) -> Iterator[Finding]:
         for sick in runner.quarantined:
             fix = "Run `mergewarp doctor` on its host. The device returns when its canary passes."
             yield Finding(runner.name, State.NOTICE, f"{sick.device} is quarantined: {sick.reason}", fix)
-
-
-def _broker(settings: Settings) -> Finding:
-    subject = "MERGEWARP_BROKER_URL"
-    if settings.broker_url is None:
-        return Finding(subject, State.ABSENT, "the service is its own worker")
-    if not (url := settings.broker_url.get_secret_value()).startswith(REDIS_SCHEMES):
-        return Finding(subject, State.FAILED, "it is not Redis's address", "Write it as redis://host:6379/0.")
-    try:
-        with make_celery(url).connection_for_write() as connection:
-            connection.ensure_connection(max_retries=0)
-    except ValueError:  # whose message can quote a part of the password
-        return Finding(subject, State.FAILED, "it is no address", "Percent-encode any punctuation in its password.")
-    except BrokerError as error:
-        return Finding(subject, State.FAILED, str(error), "Check that Redis runs, and the address and password.")
-    return Finding(subject, State.OK, "Redis answers")

@@ -1,0 +1,36 @@
+"""Whether the settings name a Redis, and whether it answers."""
+
+from kombu.exceptions import OperationalError
+from kombu.utils.url import parse_url
+
+from app.cli.settings import Settings
+from app.core.checkup import Finding, State
+from workers.celery_app import REDIS_SCHEMES, make_celery
+
+_SUBJECT = "MERGEWARP_BROKER_URL"
+
+
+def flaw_in_broker_url(url: str) -> Finding | None:
+    if not url.startswith(REDIS_SCHEMES):
+        return Finding(_SUBJECT, State.FAILED, "it is not Redis's address", "Write it as redis://host:6379/0.")
+    try:
+        parts = parse_url(url)
+        if parts["transport"] != "redis+socket":
+            int((parts["virtual_host"] or "").strip("/") or 0)
+    except ValueError:  # whose message can quote a part of the password
+        fix = "Write it as redis://host:6379/0, and percent-encode any punctuation in its password."
+        return Finding(_SUBJECT, State.FAILED, "it is no address", fix)
+    return None
+
+
+def examine_broker(settings: Settings) -> Finding:
+    if settings.broker_url is None:
+        return Finding(_SUBJECT, State.ABSENT, "the service is its own worker")
+    if flaw := flaw_in_broker_url(url := settings.broker_url.get_secret_value()):
+        return flaw
+    try:
+        with make_celery(url).connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError as error:
+        return Finding(_SUBJECT, State.FAILED, str(error), "Check that Redis runs, and the address and password.")
+    return Finding(_SUBJECT, State.OK, "Redis answers")
