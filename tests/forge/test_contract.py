@@ -8,7 +8,7 @@ import requests
 from inline_snapshot import snapshot
 from jsonschema import ValidationError
 
-from app.core.events import BranchMoved, Checked, Commented, GroupChanged, Pinged, PullChanged, Reviewed
+from app.core.events import BranchMoved, Checked, Commented, GroupChanged, Pinged, PullChanged, RerunAsked, Reviewed
 from app.core.pulls import Check, CheckState, Permission
 from app.demo.standin.deliveries import Outcome
 from app.forge.admin.github import GitHubAdmin
@@ -243,7 +243,8 @@ def test_every_real_payload_is_read():
         Pinged: 3,
         BranchMoved: 2,
         GroupChanged: 2,
-        type(None): 286,
+        RerunAsked: 4,
+        type(None): 282,
     }
 
 

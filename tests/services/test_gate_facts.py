@@ -28,7 +28,7 @@ class Forge:
     def in_team(self, repo, team, user):
         return (team, user) == ("lab/kernels", "member")
 
-    def checks(self, repo, sha):
+    def checks(self, repo, sha, *, every_suite):
         return [Check("bors", sha, CheckState.PENDING, ""), Check("lint", sha, CheckState.SUCCESS, "")]
 
 
