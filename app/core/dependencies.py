@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from app.core.gates.prose import lines
+from app.core.gates.prose import MAX_DESCRIPTION_CHARACTERS, lines
 from app.core.pulls import Visibility
 
 MAX_DEPENDENCIES = 20  # merged ones count too, since each costs a request
@@ -42,6 +42,7 @@ class Snag(StrEnum):
     ELSEWHERE = "elsewhere"  # merged, but not into this base
     UNREADABLE = "unreadable"
     TOO_MANY = "too_many"
+    TOO_LONG = "too_long"
     SAME_REPOSITORY = "same_repository"
 
 
@@ -53,13 +54,15 @@ class DependencyProblem:
 
     @property
     def limit(self) -> int:
-        return MAX_DEPENDENCIES
+        return MAX_DESCRIPTION_CHARACTERS if self.snag is Snag.TOO_LONG else MAX_DEPENDENCIES
 
 
 def parse_dependencies(body: str, site: str, repo: str) -> tuple[Reference, ...] | DependencyProblem:
     """`repo` is the one that the description is in, and `site` the forge's address."""
     if "depends-on" not in body.lower():
         return ()
+    if len(body) > MAX_DESCRIPTION_CHARACTERS:
+        return DependencyProblem(Snag.TOO_LONG, ())
     references = []
     for line in lines(body, links_as_addresses=True):
         key = next((match for match in _CODE_OR_KEY.finditer(line.text) if match[1]), None)

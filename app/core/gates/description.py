@@ -7,12 +7,15 @@ from itertools import takewhile
 from app.core.config import Section
 from app.core.dependencies import Dependency, DependencyProblem, Reference
 from app.core.gates.model import Finding, Flaw, Gate, GateKind, GateState, gate_of
-from app.core.gates.prose import Line, lines
+from app.core.gates.prose import MAX_DESCRIPTION_CHARACTERS, Line, lines
 
 _COMMA = re.compile("[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]")
+_TOO_LONG = Finding(Flaw.TOO_LONG, f"{MAX_DESCRIPTION_CHARACTERS:,}")
 
 
 def sections_gate(body: str, sections: Sequence[Section]) -> Gate:
+    if len(body) > MAX_DESCRIPTION_CHARACTERS:
+        return gate_of(GateKind.SECTIONS, [_TOO_LONG])
     text = list(lines(body))
     headings = {_plain(section.heading) for section in sections}
     findings = (_finding(section, _content(text, _plain(section.heading), headings)) for section in sections)
@@ -20,6 +23,8 @@ def sections_gate(body: str, sections: Sequence[Section]) -> Gate:
 
 
 def task_list_gate(body: str) -> Gate:
+    if len(body) > MAX_DESCRIPTION_CHARACTERS:
+        return gate_of(GateKind.TASK_LIST, [_TOO_LONG])
     unticked = (line for line in lines(body) if line.ticked is False and not line.cited)
     return gate_of(GateKind.TASK_LIST, (Finding(Flaw.PENDING, line.text) for line in unticked))
 

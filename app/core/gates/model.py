@@ -37,6 +37,7 @@ class Flaw(StrEnum):
     OUTDATED = "outdated"
     EMPTY = "empty"
     NOT_ALLOWED = "not_allowed"
+    TOO_LONG = "too_long"
 
 
 @dataclass(frozen=True)

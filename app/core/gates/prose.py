@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+# GitHub's limit. Gitea has none, and Markdown takes seconds a megabyte.
+MAX_DESCRIPTION_CHARACTERS = 65_536
+
 _MARKDOWN = MarkdownIt("commonmark")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _TAG = re.compile(r"(</?[a-zA-Z][a-zA-Z0-9-]*(?:\s[^<>]*)?/?>)")

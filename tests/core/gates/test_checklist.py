@@ -2,7 +2,9 @@ import pytest
 from markdown_it import MarkdownIt
 from pydantic import TypeAdapter
 
-from app.core.dependencies import DependencyProblem, Snag
+from app.core.config import Section
+from app.core.dependencies import DependencyProblem, Snag, parse_dependencies
+from app.core.gates.description import dependencies_gate, sections_gate, task_list_gate
 from app.core.gates.model import Finding, Flaw, Gate, GateKind, GateState
 from app.reports.render import _ENVIRONMENT
 
@@ -48,3 +50,14 @@ def test_gates_survive_storage():
     adapter = TypeAdapter(tuple[Gate, ...])
 
     assert adapter.validate_json(adapter.dump_json(OPEN)) == OPEN
+
+
+def test_a_description_that_is_too_long_to_read_passes_no_gate():
+    body = "# Type\nFix\n\nDepends-On: #1\n".ljust(65_537, "x")
+    dependencies = dependencies_gate(parse_dependencies(body, "https://forge.test", "a/b"))
+
+    assert checklist(sections_gate(body, [Section("Type")]), task_list_gate(body), dependencies).splitlines() == [
+        *["- [ ] The description has more than 65,536 characters, so it was not read: shorten it."] * 2,
+        "- [ ] The description that holds the `Depends-On` line has more than 65,536 characters: shorten it.",
+    ]
+    assert task_list_gate(body[:-1]).state is GateState.PASSED
