@@ -35,6 +35,8 @@ def run(root: Path, *, loaded: bool) -> tuple[bool, dict]:
     """Whether it blocked, and the last measurement of the forward kernel."""
     command = [sys.executable, "-P", "-m", "app.cli", "try", "--base=HEAD~", "--only=perf", "--json"]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": "", "OCL_ICD_VENDORS": os.devnull}
+    # The suite calls `python`, which must be the one that has warpcheck.
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with ExitStack() as stack:
         if loaded:
             stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
