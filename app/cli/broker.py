@@ -8,18 +8,18 @@ from app.core.checkup import Finding, State
 from workers.celery_app import REDIS_SCHEMES, make_celery
 
 _SUBJECT = "MERGEWARP_BROKER_URL"
+_ADDRESS_FIX = "Write it as redis://host:6379/0, and percent-encode any punctuation in its password."
+_NO_ADDRESS = Finding(_SUBJECT, State.FAILED, "it is no address", _ADDRESS_FIX)
 
 
 def flaw_in_broker_url(url: str) -> Finding | None:
     if not url.startswith(REDIS_SCHEMES):
         return Finding(_SUBJECT, State.FAILED, "it is not Redis's address", "Write it as redis://host:6379/0.")
     try:
-        parts = parse_url(url)
-        if parts["transport"] != "redis+socket":
-            int((parts["virtual_host"] or "").strip("/") or 0)
-    except ValueError:  # whose message can quote a part of the password
-        fix = "Write it as redis://host:6379/0, and percent-encode any punctuation in its password."
-        return Finding(_SUBJECT, State.FAILED, "it is no address", fix)
+        if not url.startswith("redis+socket:"):  # whose path is a file's
+            int((parse_url(url)["virtual_host"] or "").strip("/") or 0)
+    except (KeyError, TypeError, ValueError):  # whose message can quote a part of the password
+        return _NO_ADDRESS
     return None
 
 
@@ -31,6 +31,8 @@ def examine_broker(settings: Settings) -> Finding:
     try:
         with make_celery(url).connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
+    except ValueError:
+        return _NO_ADDRESS
     except OperationalError as error:
         return Finding(_SUBJECT, State.FAILED, str(error), "Check that Redis runs, and the address and password.")
     return Finding(_SUBJECT, State.OK, "Redis answers")

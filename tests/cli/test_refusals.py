@@ -4,6 +4,8 @@ import socket
 
 import pytest
 
+from app.cli.broker import examine_broker
+from app.cli.settings import Settings
 from tests.support.processes import BIN, environment, mergewarp
 from tests.support.services import slow
 
@@ -54,6 +56,15 @@ def test_the_database_is_its_owners_alone_and_where_the_setting_says(tmp_path):
     made = (tmp_path / "a?b%41/mergewarp.db").stat()
 
     assert (made.st_mode & 0o777, made.st_size > 0) == (0o600, True)
+
+
+@pytest.mark.parametrize(
+    ("query", "detail"), [("virtual_host=1", "No such file or directory"), ("virtual_host=x", "it is no address")]
+)
+def test_a_broker_on_a_socket_may_name_its_database(tmp_path_factory, query, detail):
+    url = f"redis+socket://{tmp_path_factory.mktemp('r')}/absent?{query}"
+
+    assert detail in examine_broker(Settings(broker_url=url)).detail
 
 
 @slow
