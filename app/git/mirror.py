@@ -14,6 +14,8 @@ from app.git.run import GitError, decode, git, git_text
 
 _BOT = Committer()
 _STALE_SECONDS = 60
+# Or pruning could delete the ref of an old commit while its bundle is made.
+_REFS_LOCK = "mergewarp-refs.lock"
 
 
 class Entry(NamedTuple):
@@ -75,7 +77,7 @@ class Mirror:
 
     def delete_refs(self, refs: Iterable[str]) -> None:
         self.clear_stale_locks()
-        with self._holding_refs(fcntl.LOCK_EX):
+        with self.locked(_REFS_LOCK):
             git(self.path, "update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 
     def holds(self, commit: str, ancestor: str) -> bool:
@@ -118,15 +120,14 @@ class Mirror:
         if not git_text(self.path, "rev-list", "--max-count=1", *commits, *known):
             return False
         refs = {f"refs/jobs/{sha}": sha for sha in commits}
-        with self._holding_refs(fcntl.LOCK_SH):
+        with self.locked(_REFS_LOCK, shared=True):
             for ref, sha in refs.items():
                 git(self.path, "-c", "core.filesRefLockTimeout=5000", "update-ref", ref, sha)
             git(self.path, "bundle", "create", "--quiet", str(target), *refs, *known)
         return True
 
     @contextmanager
-    def _holding_refs(self, mode: int) -> Iterator[None]:
-        """Or pruning could delete the ref of an old commit while its bundle is made."""
-        with (self.path / "mergewarp-refs.lock").open("w") as lock:
-            fcntl.flock(lock, mode)
+    def locked(self, name: str, *, shared: bool = False) -> Iterator[None]:
+        with (self.path / name).open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
             yield

@@ -1,6 +1,5 @@
 """Fetching from the forge into a mirror, and pushing back."""
 
-import fcntl
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -74,8 +73,7 @@ class Origin:
         self._push([], [f":{ref}" for ref in refs])
 
     def _fetch(self, refspec: str) -> bool:
-        with (self.mirror.path / "mergewarp.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with self.mirror.locked("mergewarp.lock"):
             done = self._call("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", self._remote.url, refspec)
         if done.returncode and not _NO_SUCH.search(message := decode(done.stderr).strip()):
             self.mirror.clear_stale_locks()

@@ -112,7 +112,8 @@ def holds_up_landing(turn: Turn, session: Session, numbers: list[int]) -> bool:
 def _give_up_or_wait(turn: Turn, delivery: DeliveryRow, error: Exception) -> bool:
     log.warning("%s: delivery %s failed: %s", turn.repo, delivery.guid, error, exc_info=not backoff.is_foreseen(error))
     event, failures, commands = delivery.event, delivery.failures + 1, _commands_of(turn, delivery)
-    number = pull_of_button(turn, event) if isinstance(event, events.RerunAsked) else delivery.number
+    pressed_on = pull_of_button(turn, event) if isinstance(event, events.RerunAsked) else None
+    number = pressed_on.number if pressed_on else delivery.number
     now, delay, comment = turn.ctx.clock(), backoff.delay(failures, error), _comment_of(turn, delivery)
     with turn.write() as session:
         # A withdrawal stays in the inbox, where it holds up the landing, until it can be judged.

@@ -27,12 +27,12 @@ class _InProcess(httpx.BaseTransport):
 
 
 def console_client(settings: Settings, *, may_create: bool) -> httpx.Client:
-    if not may_create and not has_database(settings):
-        refuse(
-            f"No service keeps its data in {settings.data_dir}. "
-            "Set MERGEWARP_URL and MERGEWARP_TOKEN, or run this where the service's settings are."
-        )
     if not has_database(settings):
+        if not may_create:
+            refuse(
+                f"No service keeps its data in {settings.data_dir}. "
+                "Set MERGEWARP_URL and MERGEWARP_TOKEN, or run this where the service's settings are."
+            )
         typer.echo(f"Making a new database in {settings.data_dir}. Serve with the same settings.", err=True)
     # What the service would warn of at its start is not this command's business.
     logging.getLogger("app.cli.compose").setLevel(logging.ERROR)

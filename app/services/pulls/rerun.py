@@ -14,23 +14,21 @@ from app.store.tables import PullRow, RequestRow
 
 
 def rerun(turn: Turn, event: RerunAsked, received_at: float) -> None:
-    if (number := pull_of_button(turn, event)) is None:
+    if (pull := pull_of_button(turn, event)) is None:
         return
     click = click_on(turn, event, received_at)
-    obey_missed(turn, number, click.created_at)
+    obey_missed(turn, pull.number, click.created_at)
     with turn.ctx.db.read() as session:
-        failed = last_failed(
-            session, session.scalars(select(PullRow).filter_by(repo_id=turn.repo_id, number=number)).one()
-        )
+        failed = last_failed(session, pull)
     # The button of a try must not put a failed approval back in the queue.
     if failed and (failed.sha != event.sha or event.name not in ("", check_name(failed))):
         click = replace(click, body=f"{turn.ctx.triggers[0]} status")
-    obey_in_order(turn, number, click, received_at)
+    obey_in_order(turn, pull.number, click, received_at)
 
 
-def pull_of_button(turn: Turn, event: RerunAsked) -> int | None:
+def pull_of_button(turn: Turn, event: RerunAsked) -> PullRow | None:
     """The event of a fork's check names no pull request."""
-    pulls = select(PullRow.number).join(RequestRow).where(PullRow.repo_id == turn.repo_id, PullRow.number != NO_PULL)
+    pulls = select(PullRow).join(RequestRow).where(PullRow.repo_id == turn.repo_id, PullRow.number != NO_PULL)
     with turn.ctx.db.read() as session:
         return session.scalar(pulls.where(RequestRow.sha == event.sha).order_by(RequestRow.id.desc()))
 
